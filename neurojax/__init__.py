@@ -1,0 +1,46 @@
+"""Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
+
+from neurojax.core import likelihoods, links
+from neurojax.core.quasi_newton import quasi_newton
+from neurojax.data.recording import Recording
+from neurojax.data.signals import Events, Signal
+from neurojax.fitting.curves import Curve
+from neurojax.fitting.fit import fit
+from neurojax.fitting.result import Fit
+from neurojax.messages import NeurojaxWarning
+from neurojax.model import bases
+from neurojax.model.families import Bernoulli, Binomial, Gaussian, Poisson
+from neurojax.model.glm import GLM
+from neurojax.model.penalties import Ridge
+from neurojax.model.problem import Problem
+from neurojax.model.terms import Coupling, Filter, History, Linear, Offset, Peristimulus, Smooth
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GLM",
+    "Bernoulli",
+    "Binomial",
+    "Coupling",
+    "Curve",
+    "Events",
+    "Filter",
+    "Fit",
+    "Gaussian",
+    "History",
+    "Linear",
+    "NeurojaxWarning",
+    "Offset",
+    "Peristimulus",
+    "Poisson",
+    "Problem",
+    "Recording",
+    "Ridge",
+    "Signal",
+    "Smooth",
+    "bases",
+    "fit",
+    "likelihoods",
+    "links",
+    "quasi_newton",
+]

@@ -1,0 +1,126 @@
+"""The design as an operator that yields a chunk of time, and the products that derive from it.
+
+One neuron's weights are a flat vector: the intercept, its own columns, then the shared ones.
+Functions are written for one neuron. Under `vmap` the shared columns stay unbatched, so the
+neurons' matrix-vector products become one matrix product.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Real
+
+Carry = TypeVar("Carry")
+
+
+class Chunk(NamedTuple):
+    """Some bins of the design, with time last.
+
+    All but `shared` have a leading neuron axis, of length one where all neurons are alike, until
+    `of` picks a neuron.
+    """
+
+    shared: Float[Array, "shared time"]
+    own: Float[Array, "*neuron own time"]
+    response: Real[Array, "*neuron time"]
+    scored: Bool[Array, "*neuron time"]
+    offset: Float[Array, "*neuron time"] | None
+    attempts: Float[Array, "*neuron time"] | None  # the n of a binomial, where it varies
+
+    def of(self, neuron: Int[Array, ""]) -> "Chunk":
+        """One neuron's part."""
+
+        def pick(array: Array) -> Array:
+            return array[0] if len(array) == 1 else array.at[neuron].get(mode="promise_in_bounds")
+
+        return Chunk(self.shared, *jax.tree.map(pick, self[1:]))
+
+
+class Design(eqx.Module):
+    """A design matrix in chunks. Only the first `n_chunks` of `capacity` hold data.
+
+    `n_chunks` is an array, so that recordings of like lengths share their compiled programs.
+    """
+
+    n_chunks: eqx.AbstractVar[Any]
+    capacity: eqx.AbstractVar[int]
+    precision: eqx.AbstractVar[str]
+
+    def chunk(self, index: Int[Array, ""]) -> Chunk:
+        """The rows of one chunk."""
+        raise NotImplementedError
+
+    def abstract_chunk(self) -> Chunk:
+        """The shapes and types of a chunk."""
+        return jax.eval_shape(lambda design: design.chunk(jnp.int32(0)), self)
+
+    def fold(self, add: Callable[[Carry, Array, Chunk], Carry], start: Carry) -> Carry:
+        """Carry a result through the chunks. Take gradients inside `add`, not through this."""
+        return jax.lax.fori_loop(0, self.n_chunks, lambda i, c: add(c, i, self.chunk(i)), start)
+
+    def map(self, function: Callable[[Chunk], Any], chunks: Array | None = None) -> Any:
+        """Stack a result for some chunks, or all of `capacity`. Reverse mode recomputes them."""
+        chunks = jnp.arange(self.capacity) if chunks is None else chunks
+        return jax.lax.map(jax.checkpoint(lambda index: function(self.chunk(index))), chunks)
+
+    def predictor(self, rows: Chunk, weights: Float[Array, " weight"]) -> Float[Array, " time"]:
+        """`X @ w` plus the offset, for one neuron."""
+        intercept, own, shared = jnp.split(
+            weights.astype(rows.shared.dtype), [1, 1 + len(rows.own)]
+        )
+        predictor = intercept + jnp.dot(shared, rows.shared, precision=self.precision)
+        predictor += jnp.dot(own, rows.own, precision="highest")
+        return predictor if rows.offset is None else predictor + rows.offset
+
+    def transposed(self, rows: Chunk, values: Float[Array, " time"]) -> Float[Array, " weight"]:
+        """`X.T @ values`, for one neuron."""
+        own = jnp.dot(rows.own, values, precision="highest")
+        shared = jnp.dot(values, rows.shared.T, precision=self.precision)
+        return jnp.concatenate([values.sum()[None], own, shared])
+
+
+class StoredDesign(Design):
+    """A design whose chunks are kept in memory."""
+
+    chunks: Chunk
+    n_chunks: Int[Array, ""]
+    capacity: int = eqx.field(static=True)
+    precision: str = eqx.field(static=True)
+
+    def chunk(self, index: Int[Array, ""]) -> Chunk:
+        return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False), self.chunks)
+
+
+def store(design: Design) -> StoredDesign:
+    """Compute every chunk once."""
+
+    def keep(chunks: Chunk, index: Array, chunk: Chunk) -> Chunk:
+        return jax.tree.map(
+            lambda kept, new: jax.lax.dynamic_update_index_in_dim(kept, new, index, 0),
+            chunks,
+            chunk,
+        )
+
+    room = jax.tree.map(
+        lambda a: jnp.empty((design.capacity, *a.shape), a.dtype), design.abstract_chunk()
+    )
+    return StoredDesign(design.fold(keep, room), design.n_chunks, design.capacity, design.precision)
+
+
+def filter_blocks(
+    windows: Float[Array, "block window channel"], kernel: Float[Array, "lag function"]
+) -> Float[Array, "channel function time"]:
+    """Filter blocks of consecutive bins, by one banded matrix product.
+
+    A block's window holds the `len(kernel) - 1` samples before it, then its own. Row `l` of the
+    kernel weighs the sample `l` bins back.
+    """
+    n_lags, n_functions = kernel.shape
+    size = windows.shape[1] - n_lags + 1
+    lag = jnp.arange(size) + n_lags - 1 - jnp.arange(windows.shape[1])[:, None]
+    band = jnp.where(((lag >= 0) & (lag < n_lags))[..., None], kernel[lag % n_lags], 0)
+    filtered = jnp.einsum("bwc,wtf->cfbt", windows, band, precision="highest")
+    return filtered.reshape(windows.shape[2], n_functions, -1)

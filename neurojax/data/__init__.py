@@ -1,0 +1,1 @@
+"""Recordings: exact binning and resampling. Host code, in float64 and integers."""

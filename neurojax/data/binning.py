@@ -1,0 +1,127 @@
+"""Epochs cut into half-open bins, and the exact assignment of times to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Real
+from numpy.typing import ArrayLike
+
+MAX_BINS = 2**30
+
+# The few operations between a decimal time and its bin number err by less than this, relatively.
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+def whole_bins(seconds: float, dt: float) -> int:
+    """The number of bins that cover `seconds`, without being fooled by rounding."""
+    return int(np.ceil(seconds / dt * (1 - 1e-9)))
+
+
+def as_intervals(intervals: ArrayLike, what: str) -> Float[np.ndarray, "interval 2"]:
+    """Checked `(start, stop)` pairs; a single pair will do."""
+    pairs = np.atleast_2d(np.asarray(intervals, dtype=np.float64))
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
+        raise ValueError(f"{what} must be (start, stop) pairs in seconds; got shape {pairs.shape}.")
+    bad = ~(np.isfinite(pairs).all(axis=1) & (pairs[:, 0] < pairs[:, 1]))
+    if bad.any():
+        raise ValueError(
+            f"{what} has the pair {tuple(pairs[bad][0].tolist())}. Each must be a finite "
+            "(start, stop) in seconds, with the start before the stop."
+        )
+    return pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Bins of width `dt`, numbered end to end through all the epochs.
+
+    Attributes:
+        epochs: Each epoch's start and stop in seconds, in order of time.
+        edges: The number of each epoch's first bin, then the number of bins.
+    """
+
+    dt: float
+    epochs: Float[np.ndarray, "epoch 2"]
+    edges: Int[np.ndarray, "epoch+1"]
+
+    @classmethod
+    def from_epochs(cls, epochs: Float[np.ndarray, "epoch 2"], dt: float) -> "Bins":
+        """The whole bins of sorted epochs; a last, partial bin is left out."""
+        starts, stops = epochs.T
+        slack = _ROUNDING * np.abs(epochs).max(axis=1)
+        overlap = np.flatnonzero(starts[1:] < (stops - slack)[:-1])
+        if overlap.size:
+            first, second = epochs[overlap[0] : overlap[0] + 2].tolist()
+            raise ValueError(
+                f"The epochs {tuple(first)} and {tuple(second)} overlap, so their spikes would "
+                "count twice. Shorten or merge them."
+            )
+        lengths = np.floor((stops - starts + slack) / dt)
+        if lengths.sum() > MAX_BINS:
+            raise ValueError(
+                f"{(stops - starts).sum():.6g} s at dt={dt:g} is {lengths.sum():.3g} bins; the "
+                f"limit is {MAX_BINS:,}. Epochs and dt are in seconds; if the spike times are "
+                'not, pass unit="ms", unit="us" or sample_rate=.'
+            )
+        if not lengths.any():
+            raise ValueError(f"No epoch is as long as one bin of dt={dt:g}. Both are in seconds.")
+        return cls(dt, epochs, np.r_[0, np.cumsum(lengths)].astype(np.int64))
+
+    @classmethod
+    def from_lengths(cls, lengths: list[int], dt: float) -> "Bins":
+        """Trials of so many bins each, end to end from time zero."""
+        edges = np.r_[0, np.cumsum(lengths)].astype(np.int64)
+        return cls(dt, np.c_[edges[:-1], edges[1:]] * dt, edges)
+
+    def __len__(self) -> int:
+        return int(self.edges[-1])
+
+    @cached_property
+    def lengths(self) -> Int[np.ndarray, " epoch"]:
+        """The number of bins in each epoch."""
+        return np.diff(self.edges)
+
+    def positions(self) -> Int[np.ndarray, " bin"]:
+        """Each bin's number within its epoch."""
+        return np.arange(len(self)) - np.repeat(self.edges[:-1], self.lengths)
+
+    def centres(self) -> Float[np.ndarray, " bin"]:
+        """The time of each bin's centre, in seconds."""
+        return np.repeat(self.epochs[:, 0], self.lengths) + (self.positions() + 0.5) * self.dt
+
+    def locate(
+        self, ticks: Real[np.ndarray, " time"], rate: float = 1.0
+    ) -> tuple[Int[np.ndarray, " time"], Bool[np.ndarray, " time"]]:
+        """The bin of each time (-1 for none), and whether it is in an epoch's partial bin.
+
+        Times are `ticks / rate` seconds. One that is a bin's edge, to within the rounding of its
+        own type, belongs to the bin that starts there. Integer ticks are never rounded.
+        """
+        starts, stops = (_snap(edge * rate) for edge in self.epochs.T)
+        width = float(_snap(np.float64(self.dt * rate)))
+        if ticks.dtype.kind == "f":
+            coarse = np.spacing(np.abs(ticks)) / 2 if ticks.dtype.itemsize < 8 else 0.0
+            ticks = ticks.astype(np.float64)
+            ticks += np.minimum(coarse, width / 8) + _ROUNDING * np.abs(ticks)
+        else:
+            ticks = ticks.astype(np.int64)
+        epoch = np.searchsorted(starts, ticks, side="right") - 1 if len(starts) > 1 else 0
+        whole = np.floor(starts)
+        elapsed = ticks - whole.astype(ticks.dtype)[epoch]
+        if elapsed.dtype.kind == "i" and width.is_integer() and (whole == starts).all():
+            position = elapsed // int(width)
+        else:
+            fraction = starts - whole
+            slack = _ROUNDING * np.abs(starts) * ((fraction > 0) | (elapsed.dtype.kind == "f"))
+            position = np.floor((elapsed - (fraction - slack)[epoch]) / width * (1 + _ROUNDING))
+        begun = (position >= 0) & (epoch >= 0)
+        binned = begun & (position < self.lengths[epoch])
+        index = np.where(binned, position + self.edges[epoch], -1).astype(np.int64)
+        return index, begun & ~binned & (ticks < stops[epoch])
+
+
+def _snap(ticks: np.ndarray | np.float64) -> np.ndarray:
+    """Whole numbers of ticks, where only rounding keeps them from being so."""
+    nearest = np.round(ticks)
+    return np.where(np.abs(ticks - nearest) <= _ROUNDING * np.abs(ticks), nearest, ticks)

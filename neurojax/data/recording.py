@@ -1,0 +1,267 @@
+"""The `Recording`: binned responses of a population, with its signals and epochs."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float, Real
+from numpy.typing import ArrayLike
+
+from neurojax.data import trials
+from neurojax.data.binning import Bins, as_intervals
+from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
+from neurojax.data.signals import Events, Kind, Signal, Track, as_times, as_values
+from neurojax.data.spikes import SpikeTrains
+from neurojax.messages import listing, warn
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recording:
+    """A population's responses in bins of `dt` seconds. Make one with `from_spikes` or `from_bins`.
+
+    The parts of a split share all their data and differ in `span`, the range of bins that they
+    score, so each still sees its true past.
+    """
+
+    bins: Bins
+    span: range
+    unit_ids: list[Hashable]
+    store: SparseResponses | DenseResponses
+    coverage: Coverage | None
+    tracks: dict[str, Track]
+    left_out: dict[str, int] = field(default_factory=dict)
+    _resampled: dict[Hashable, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def from_spikes(
+        cls,
+        spikes: Sequence[ArrayLike] | Mapping[Any, ArrayLike],
+        *,
+        dt: float,
+        epochs: ArrayLike | None = None,
+        signals: Mapping[str, Any] | None = None,
+        unit: str = "s",
+        sample_rate: float | None = None,
+        observed: Mapping[Any, ArrayLike] | None = None,
+    ) -> "Recording":
+        """Bin spike times. Bins are half-open and start at each epoch's start.
+
+        Args:
+            spikes: A list, or a dict by unit id, of arrays of spike times.
+            dt: The bin width in seconds.
+            epochs: `(start, stop)` pairs in seconds: trials, or stretches of recording. The
+                default is one epoch, from the first spike to the last.
+            signals: By name: `(times, values)`, a `Signal`, `Events`, or one value an epoch.
+            unit: What the spike times are in: `"s"`, `"ms"` or `"us"`.
+            sample_rate: In Hz, for spike times that are sample numbers.
+            observed: By unit id, the `(start, stop)` intervals of units that were not recorded
+                throughout. Their other bins are unobserved, rather than silent.
+        """
+        dt = _checked_width(dt)
+        trains = SpikeTrains.parse(spikes, unit, sample_rate)
+        pairs = trains.default_epoch(dt) if epochs is None else as_intervals(epochs, "epochs")
+        order = np.argsort(pairs[:, 0])
+        bins = Bins.from_epochs(pairs[order], dt)
+        coverage = trains.coverage(observed, bins) if observed else None
+        store, left_out = trains.count(bins, coverage)
+        tracks = {name: _timed_track(name, s, bins, order) for name, s in (signals or {}).items()}
+        return cls(bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out)
+
+    @classmethod
+    def from_bins(
+        cls,
+        responses: Any,
+        *,
+        dt: float,
+        signals: Mapping[str, Any] | None = None,
+        unit_ids: Sequence[Hashable] | None = None,
+    ) -> "Recording":
+        """Take responses that are already binned.
+
+        Args:
+            responses: `(time, neuron)`, `(trial, time, neuron)` or a list of ragged trials.
+                Counts, or real values for the Gaussian family. NaN marks an unobserved bin.
+            dt: The bin width in seconds.
+            signals: By name, arrays with the same leading axes, or with one value a trial.
+            unit_ids: A name for each neuron. The default is its index.
+        """
+        values, lengths = trials.join_responses(responses)
+        bins = Bins.from_lengths(lengths, _checked_width(dt))
+        n_neurons = values.shape[1]
+        tracks = {
+            name: Track.from_values(trials.join_signal(name, signal, lengths, n_neurons))
+            for name, signal in (signals or {}).items()
+        }
+        if all(len(track.values) != len(bins) for track in tracks.values()):
+            trials.check_orientation(len(bins), n_neurons)
+        ids = list(range(n_neurons) if unit_ids is None else unit_ids)
+        if not len(ids) == len(set(ids)) == n_neurons:
+            raise ValueError(f"unit_ids must be {n_neurons} distinct names, one for each neuron.")
+        coverage = None
+        if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+            warn(f"{missing.sum()} responses are NaN. They are taken as unobserved.")
+            coverage, values[missing] = Coverage.from_mask(~missing), 0
+        return cls(bins, range(len(bins)), ids, DenseResponses(values), coverage, tracks)
+
+    @property
+    def dt(self) -> float:
+        """The bin width in seconds."""
+        return self.bins.dt
+
+    @property
+    def n_neurons(self) -> int:
+        return len(self.unit_ids)
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.span)
+
+    @property
+    def times(self) -> Float[np.ndarray, " time"]:
+        """The centre of each bin, in seconds."""
+        return self.bins.centres()[self.span.start : self.span.stop]
+
+    @property
+    def epochs(self) -> Float[np.ndarray, "epoch 2"]:
+        """The start and stop of each epoch's whole bins, in seconds."""
+        edges = np.clip(self.bins.edges, self.span.start, self.span.stop)
+        first = self.bins.epochs[:, 0] + (edges[:-1] - self.bins.edges[:-1]) * self.dt
+        return np.c_[first, first + np.diff(edges) * self.dt][np.diff(edges) > 0]
+
+    @property
+    def responses(self) -> Real[np.ndarray, "time neuron"]:
+        """The responses, trials end to end, made on request. NaN where a unit was unobserved."""
+        values = self.store.dense(self.span)
+        if self.coverage is None:
+            return values
+        stretch = self.coverage.stretch(np.arange(self.span.start, self.span.stop))
+        return np.where(self.coverage.observed[stretch], values, np.nan)
+
+    @property
+    def spike_counts(self) -> Real[np.ndarray, " neuron"]:
+        """Each neuron's total response."""
+        return self.store.totals(self.span)
+
+    def signal(self, name: str) -> np.ndarray:
+        """A signal's value in each bin, `(time, ...)`. A missing one is NaN, or "" among text."""
+        values = self.resampled(name)[self.span.start : self.span.stop]
+        if (levels := self.tracks[name].levels) is None:
+            return values.copy()
+        return np.append(levels, "")[np.nan_to_num(values, nan=-1).astype(int)]
+
+    def track(self, name: str) -> Track:
+        """A signal as it was given."""
+        if name not in self.tracks:
+            raise ValueError(
+                f"The recording has no signal {name!r}; it has {list(self.tracks) or 'none'}. "
+                "Add it with signals= when you make the recording."
+            )
+        return self.tracks[name]
+
+    def resampled(
+        self, name: str, kind: Kind | None = None, period: tuple[float, ...] = ()
+    ) -> Float[np.ndarray, "bin *channel"]:
+        """A signal over all the bins, not only those in `span`. See `Track.on_bins`."""
+        key = (name, kind, repr(period))
+        if key not in self._resampled:
+            self._resampled[key] = self.track(name).on_bins(self.bins, kind, np.array(period))
+        return self._resampled[key]
+
+    def split(
+        self, fraction: float, by: Literal["time", "trial"] | None = None
+    ) -> tuple["Recording", "Recording"]:
+        """The first `fraction` of the bins, and the rest.
+
+        The cut is at the nearest edge between trials if there are several, unless `by="time"`.
+        """
+        if by not in (None, "time", "trial"):
+            raise ValueError(f'by must be "time" or "trial"; got {by!r}.')
+        start, stop = self.span.start, self.span.stop
+        edges = self.bins.edges[(self.bins.edges > start) & (self.bins.edges < stop)]
+        if by == "trial" and not edges.size:
+            raise ValueError('The recording has one trial. Split it by="time".')
+        cut = start + round(fraction * self.n_bins) if 0 < fraction < 1 else start
+        if not start < cut < stop:
+            raise ValueError(
+                f"fraction must be between 0 and 1, and leave bins on both sides; got {fraction}."
+            )
+        if by != "time" and edges.size:
+            cut = int(edges[np.abs(edges - cut).argmin()])
+        return replace(self, span=range(start, cut)), replace(self, span=range(cut, stop))
+
+    def __repr__(self) -> str:
+        duration, totals = self.n_bins * self.dt, self.spike_counts
+        lines = [
+            f"Recording: {self.n_neurons} units, {len(self.epochs)} epochs, {duration:.6g} s in "
+            f"{self.n_bins} bins of {self.dt:.6g} s"
+        ]
+        low, high = self.store.extremes
+        if self.store.whole.all() and low.min() >= 0:
+            rates = np.percentile(totals / duration, [0, 50, 100])
+            elsewhere = int(self.store.totals(range(len(self.bins))).sum() - totals.sum())
+            fates = {"in bins": int(totals.sum()), "in the rest of the split": elsewhere}
+            tally = [f"{n} {fate}" for fate, n in (fates | self.left_out).items() if n]
+            lines.append(f"  spikes: {', '.join(tally) or 'none'}")
+            lines.append("  rates: {:.3g} to {:.3g} Hz, median {:.3g}".format(*rates[[0, 2, 1]]))
+        else:
+            lines.append(f"  responses: real values from {low.min():.6g} to {high.max():.6g}")
+        if self.coverage is not None:
+            partly = np.flatnonzero(
+                ~self.coverage.observed[self.coverage.starts < len(self.bins)].all(0)
+            )
+            lines.append(f"  partly observed: {listing(self.unit_ids[i] for i in partly)}")
+        for name, track in self.tracks.items():
+            lines.append(f"  signal {name!r}: {_describe(track)}")
+        return "\n".join(lines)
+
+
+def _checked_width(dt: float) -> float:
+    # A float32 width means the decimal that it prints as.
+    width = float(str(dt)) if isinstance(dt, np.float32) else float(dt)
+    if not 0 < width < np.inf:
+        raise ValueError(f"dt must be a positive number of seconds; got {dt}.")
+    return width
+
+
+def _timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) -> Track:
+    """Check one of the signals given to `from_spikes`."""
+    if isinstance(signal, Events):
+        index = bins.locate(as_times(signal.times, f"The times of {name!r}"))[0]
+        if len(index) and (index < 0).all():
+            raise ValueError(f"None of the events {name!r} is in an epoch. Give them in seconds.")
+        return Track.from_values(np.bincount(index[index >= 0], minlength=len(bins)))
+    if isinstance(signal, tuple | list) and len(signal) == 2 and np.ndim(signal[0]):
+        signal = Signal(*signal)
+    if not isinstance(signal, Signal):
+        values = as_values(signal, name)
+        if len(values) != len(epoch_order):
+            raise ValueError(
+                f"Signal {name!r} has shape {values.shape}. Give it as (times, values), or as one "
+                f"value for each of the {len(epoch_order)} epochs."
+            )
+        return Track.from_values(values[epoch_order])
+    track = Track.from_signal(signal, name)
+    assert track.times is not None
+    (first, last), start, stop = track.times[[0, -1]], bins.epochs[0, 0], bins.epochs[-1, 1]
+    inside = np.count_nonzero((track.times >= start) & (track.times < stop))
+    if last < start or first >= stop or (last - first > 300 * (stop - start) and inside < 3):
+        raise ValueError(
+            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, and the epochs from "
+            f"{start:.6g} to {stop:.6g} s. Give a signal's times in seconds, on the spikes' "
+            "clock: unit= and sample_rate= apply to the spike times only."
+        )
+    if last - first > 300 * (stop - start) and inside < 0.003 * len(bins):
+        warn(
+            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, with only {inside} samples in "
+            "the epochs. Check that its times are in seconds: unit= applies to spike times only."
+        )
+    return track
+
+
+def _describe(track: Track) -> str:
+    shape = f" of shape {track.values.shape[1:]}" if track.values.ndim > 1 else ""
+    what = "values" if track.levels is None else f"labels ({listing(track.levels)})"
+    when = "" if track.times is None else f", {track.times[0]:.6g} to {track.times[-1]:.6g} s"
+    missing = np.isnan(track.values).reshape(len(track.values), -1).any(axis=1).sum()
+    return f"{len(track.values)} {what}{shape}{when}" + (f", {missing} NaN" if missing else "")

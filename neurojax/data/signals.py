@@ -1,0 +1,215 @@
+"""Covariates at their own rates, and how each kind is brought onto the bins."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+from jaxtyping import Float, Shaped
+from numpy.typing import ArrayLike
+
+from neurojax.data.binning import Bins
+
+Kind = Literal["continuous", "frames", "label", "angle"]
+
+_GAP = 8.0  # a long gap, in typical sampling intervals
+_MOST_INTEGER_STATES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """A sampled covariate, for when the defaults of a plain `(times, values)` do not suit.
+
+    A signal at least as fast as the bins is averaged in each bin. A slower one is read at each
+    bin's centre, in the way that `kind` says.
+
+    Args:
+        times: Seconds, in any order.
+        values: One value, vector or frame for each time. NaN marks a missing one.
+        kind: `"continuous"` is interpolated; `"angle"` too, but round the circle. `"frames"` is
+            held until the next sample; `"label"` too, and is never averaged. By default text and
+            booleans are labels, images and integers with few states are frames, and whatever a
+            periodic basis reads is an angle.
+        period: One turn of an angle.
+        max_gap: Bins between samples more than this many seconds apart are missing. The default
+            is eight typical intervals.
+    """
+
+    times: ArrayLike
+    values: ArrayLike
+    kind: Kind | None = None
+    period: float = 2 * np.pi
+    max_gap: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """The times of events, in seconds. As a signal, it is the number of events in each bin."""
+
+    times: ArrayLike
+
+
+def as_times(times: ArrayLike, what: str) -> np.ndarray:
+    """A flat array of finite times, in the type that they came in."""
+    array = np.asarray(times)
+    if array.dtype.kind not in "iuf" or sum(length > 1 for length in array.shape) > 1:
+        raise ValueError(
+            f"{what} must be a flat array of numbers; got shape {array.shape} of {array.dtype}."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} contain NaN or infinity. Remove those entries.")
+    return array.ravel()
+
+
+def as_values(values: ArrayLike, name: str) -> np.ndarray:
+    """A private copy of a signal's values: numbers, booleans or text."""
+    if np.ma.is_masked(values):
+        values = np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
+    array = np.array(values)
+    if array.dtype.kind == "O":  # a table's column: text or numbers, perhaps with blanks
+        array = np.array(np.where(np.equal(array, np.array(None)), np.nan, array).tolist())
+    if array.dtype.kind not in "biufUS" or not array.ndim:
+        raise ValueError(
+            f"Signal {name!r} must be an array of real numbers or labels; got shape "
+            f"{array.shape} of {array.dtype}."
+        )
+    if array.dtype.kind == "f" and np.isinf(array).any():
+        raise ValueError(
+            f"Signal {name!r} has infinite values. Correct them, or set them to NaN to leave "
+            "those bins out."
+        )
+    return array.astype(str) if array.dtype.kind == "S" else array
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A checked signal: a sample for each of `times`, or else for each bin or each epoch.
+
+    Labels are kept as indices into `levels`, so that NaN can mark a missing value of any kind.
+    """
+
+    values: Float[np.ndarray, "sample *channel"]
+    levels: np.ndarray | None
+    discrete: bool  # given as labels or as integers, so fit to be a condition
+    kind: Kind | None = None
+    times: Float[np.ndarray, " sample"] | None = None
+    period: float = 2 * np.pi
+    max_gap: float | None = None
+
+    @classmethod
+    def from_values(cls, values: np.ndarray) -> "Track":
+        """From the result of `as_values`."""
+        if values.dtype.kind != "U":
+            return cls(values.astype(np.float64, copy=False), None, values.dtype.kind != "f")
+        levels = np.setdiff1d(values, ["nan"])
+        return cls(np.where(values == "nan", np.nan, np.searchsorted(levels, values)), levels, True)
+
+    @classmethod
+    def from_signal(cls, signal: Signal, name: str) -> "Track":
+        """Check a sampled signal, sort it by time and settle its kind."""
+        times = as_times(signal.times, f"The times of signal {name!r}").astype(np.float64)
+        values = as_values(signal.values, name)
+        if len(values) != len(times) or not len(times):
+            raise ValueError(
+                f"Signal {name!r} has times of shape {times.shape} and values of shape "
+                f"{values.shape}. Give one row of values for each time, time first."
+            )
+        if signal.kind not in (None, *get_args(Kind)):
+            raise ValueError(f"Signal {name!r}: kind must be one of {get_args(Kind)}.")
+        kind = signal.kind
+        if values.dtype.kind == "U" or (kind is None and values.dtype.kind == "b"):
+            kind = "label"
+        if (np.diff(times) < 0).any():
+            order = np.argsort(times, kind="stable")
+            times, values = times[order], values[order]
+        track = cls.from_values(values)
+        return replace(
+            track,
+            discrete=track.discrete or kind == "label",
+            kind=kind,
+            times=times,
+            period=signal.period,
+            max_gap=signal.max_gap,
+        )
+
+    def on_bins(
+        self, bins: Bins, kind: Kind | None = None, period: Any = None
+    ) -> Float[np.ndarray, "bin *channel"]:
+        """A value for each bin. `kind` and `period` serve where the user has named no kind."""
+        if self.times is None:
+            per_bin = len(self.values) == len(bins)
+            return self.values if per_bin else np.repeat(self.values, bins.lengths, axis=0)
+        if self.kind is not None:
+            kind, period = self.kind, self.period
+        if kind != "angle":
+            return self._resample(self.values, bins, kind or self._usual_kind())
+        # Unwrapping makes an angle continuous. A channel whose period is NaN is not an angle.
+        steps = np.diff(_fill_forward(self.values), axis=0, prepend=self.values[:1])
+        turns = np.cumsum(np.nan_to_num(np.round(steps / period)), axis=0)
+        unwrapped = self._resample(self.values - np.nan_to_num(turns * period), bins, "continuous")
+        low = np.fmin.reduce(self.values, axis=0)
+        return np.where(np.isnan(period), unwrapped, (unwrapped - low) % period + low)
+
+    def _usual_kind(self) -> Kind:
+        few_states = self.discrete and np.ptp(self.values) < _MOST_INTEGER_STATES
+        return "frames" if few_states or self.values.ndim > 2 else "continuous"
+
+    def _resample(self, values: np.ndarray, bins: Bins, kind: Kind) -> np.ndarray:
+        assert self.times is not None
+        steps = np.diff(self.times)
+        interval = float(np.median(steps[steps > 0])) if steps.any() else bins.dt
+        max_gap = self.max_gap or _GAP * interval
+        if kind == "label" or interval > bins.dt * 1.001:
+            return _read_at(bins.centres(), self.times, values, kind, interval, max_gap)
+        binned = _average(bins, self.times, values)
+        empty = np.ones(len(bins) + 1, dtype=bool)
+        empty[bins.locate(self.times)[0]] = False
+        if empty[:-1].any():
+            centres = bins.centres()[empty[:-1]]
+            binned[empty[:-1]] = _read_at(centres, self.times, values, kind, interval, max_gap)
+        return binned
+
+
+def _fill_forward(values: np.ndarray) -> np.ndarray:
+    """Each NaN replaced by the last number before it."""
+    rows = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    last = np.maximum.accumulate(np.where(np.isnan(values), 0, rows), axis=0)
+    return np.take_along_axis(values, last, axis=0)
+
+
+def _average(bins: Bins, times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The mean of the sorted samples in each bin; NaN where there are none."""
+    index = bins.locate(times)[0]
+    first = np.flatnonzero(np.diff(index, prepend=-2))
+    counts = np.diff(first, append=len(index)).reshape(-1, *[1] * (values.ndim - 1))
+    means = np.full((len(bins) + 1, *values.shape[1:]), np.nan)  # the last row takes index -1
+    means[index[first]] = np.add.reduceat(values, first, axis=0) / counts
+    return means[:-1]
+
+
+def _read_at(
+    when: Float[np.ndarray, " bin"],
+    times: Float[np.ndarray, " sample"],
+    values: Shaped[np.ndarray, "sample *channel"],
+    kind: Kind,
+    interval: float,
+    max_gap: float,
+) -> np.ndarray:
+    """Held or interpolated values. Beside a long gap or an end, a sample lasts one interval."""
+    nudge = interval * 1e-6  # a sample that rounding puts just after `when` is at it
+    padded = np.r_[-np.inf, times, np.inf]
+    after = np.searchsorted(times, when + nudge, side="right")
+    since, until = when - padded[after], padded[after + 1] - when
+    bridged = (since + until <= max_gap + nudge) & np.isfinite(since + until)
+    left, right = np.maximum(after - 1, 0), np.minimum(after, len(times) - 1)
+    if kind == "continuous":
+        share = np.divide(since, since + until, out=(until < since) * 1.0, where=bridged)
+        right = np.where(share < 1e-6, left, right)
+        left = np.where(share == 1, right, left)
+        share = share.reshape(-1, *[1] * (values.ndim - 1))
+        read = values[left] + share * (values[right] - values[left])
+        near = np.minimum(since, until) <= interval
+    else:
+        read = values[left]
+        near = since <= interval
+    read[~(bridged | near)] = np.nan
+    return read

@@ -1,0 +1,162 @@
+"""Spike times as users bring them, checked and turned into sparse counts."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from neurojax.data.binning import Bins, as_intervals
+from neurojax.data.responses import Coverage, SparseResponses
+from neurojax.data.signals import as_times
+from neurojax.messages import listing, warn
+
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
+_CURE = 'If the spike times are not in seconds, pass unit="ms", unit="us" or sample_rate=.'
+_SLOW = 0.2  # Hz; in a real recording the busiest unit is seldom slower
+_HOUR = 3600.0
+
+
+@dataclass(frozen=True, eq=False)
+class SpikeTrains:
+    """Each unit's sorted spike times, in ticks of `1 / rate` seconds."""
+
+    unit_ids: tuple[Hashable, ...]
+    trains: list[np.ndarray]
+    rate: float
+
+    @classmethod
+    def parse(
+        cls,
+        spikes: Sequence[ArrayLike] | Mapping[Hashable, ArrayLike] | np.ndarray,
+        unit: str,
+        sample_rate: float | None,
+    ) -> "SpikeTrains":
+        """Check the arguments of `Recording.from_spikes`."""
+        if unit not in _TICKS_PER_SECOND:
+            raise ValueError(f'unit must be "s", "ms" or "us"; got {unit!r}.')
+        if sample_rate is not None and (unit != "s" or not 0 < sample_rate < np.inf):
+            raise ValueError("sample_rate must be a positive number of Hz, given without unit=.")
+        by_id = dict(spikes.items() if isinstance(spikes, Mapping) else enumerate(spikes))
+        if not by_id:
+            raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
+        bare = not isinstance(spikes, Mapping) and all(np.isscalar(t) for t in by_id.values())
+        if bare or (isinstance(spikes, np.ndarray) and spikes.shape[1:] == (1,)):
+            raise ValueError(
+                "spikes must hold an array of times for each unit. For one unit, pass [times]."
+            )
+        trains = [np.sort(as_times(t, f"The spike times of unit {i!r}")) for i, t in by_id.items()]
+        return cls(tuple(by_id), trains, float(sample_rate or _TICKS_PER_SECOND[unit]))
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The first and the last spike, in seconds."""
+        ends = [float(t) / self.rate for train in self.trains for t in (*train[:1], *train[-1:])]
+        if not ends:
+            raise ValueError("There are no spikes to take the duration from. Pass epochs=.")
+        return min(ends), max(ends)
+
+    def default_epoch(self, dt: float) -> Float[np.ndarray, "1 2"]:
+        """From the bin of the first spike to that of the last, with edges at multiples of `dt`."""
+        first, last = self.extent
+        if last - first > _HOUR and self._is_slow():
+            whole = all((train % 1 == 0).all() for train in self.trains)
+            message = f"{self._describe()} {_CURE} If the times are right, pass epochs=."
+            if last - first > 6 * _HOUR or (whole and self.rate == 1):
+                raise ValueError(message)
+            warn(message)
+        origin = np.floor(first / dt) - 1
+        generous = Bins.from_epochs(np.array([[origin * dt, last + 2 * dt]]), dt)
+        ends = [generous.locate(t[[0, -1]], self.rate)[0] for t in self.trains if len(t)]
+        return (origin + np.array([[np.min(ends), np.max(ends) + 1]])) * dt
+
+    def count(
+        self, bins: Bins, coverage: Coverage | None
+    ) -> tuple[SparseResponses, dict[str, int]]:
+        """The binned spikes, and how many were left out for each reason."""
+        cells, partial, unobserved = [], 0, 0
+        for neuron, train in enumerate(self.trains):
+            index, in_partial_bin = bins.locate(train, self.rate)
+            index = index[index >= 0]
+            partial += int(in_partial_bin.sum())
+            if coverage is not None:
+                seen = coverage.observed[coverage.stretch(index), neuron]
+                index, unobserved = index[seen], unobserved + int((~seen).sum())
+            cells.append(index * len(self.trains) + neuron)
+        in_bins, neurons = np.divmod(np.sort(np.concatenate(cells)), len(self.trains))
+        outside = sum(map(len, self.trains)) - len(in_bins) - partial - unobserved
+        self._check_scale(bins, outside)
+        self._warn_of_faults(bins.dt)
+        left_out = {
+            "outside the epochs": outside,
+            "in partial bins": partial,
+            "while their unit was unobserved": unobserved,
+        }
+        return SparseResponses(in_bins, neurons, len(self.trains)), left_out
+
+    def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage:
+        """The bins whose centres lie in each unit's intervals; all, for a unit not named."""
+        if unknown := [unit for unit in observed if unit not in self.unit_ids]:
+            raise ValueError(f"observed= names units that spikes lacks: {listing(unknown)}.")
+        centres = bins.centres()
+        return Coverage.from_ranges(
+            [
+                np.searchsorted(centres, as_intervals(observed[unit], f"observed[{unit!r}]"))
+                if unit in observed
+                else np.array([[0, len(bins)]])
+                for unit in self.unit_ids
+            ]
+        )
+
+    def _is_slow(self) -> bool:
+        first, last = self.extent
+        return max(map(len, self.trains)) < _SLOW * (last - first)
+
+    def _describe(self) -> str:
+        first, last = self.extent
+        return (
+            f"The spikes run from {first:.6g} to {last:.6g} s, and the busiest unit has "
+            f"{max(map(len, self.trains))}."
+        )
+
+    def _check_scale(self, bins: Bins, outside: int) -> None:
+        """Catch spike times and epochs that are in different units."""
+        total = sum(map(len, self.trains))
+        if not total:
+            return
+        (first, last), start, stop = self.extent, bins.epochs[0, 0], bins.epochs[-1, 1]
+        epochs = f"The epochs run from {start:.6g} to {stop:.6g} s"
+        far_and_slow = last - first > 30 * (stop - start) and self._is_slow()
+        if outside == total or (outside > 0.95 * total and far_and_slow):
+            raise ValueError(
+                f"{self._describe()} {epochs}, and hold {total - outside} of {total} spikes. "
+                f"{_CURE} Epochs are in seconds, on the same clock."
+            )
+        if total >= 100 and last - first < 0.01 * len(bins) * bins.dt:
+            warn(
+                f"{self._describe()} {epochs}, so they are almost empty. Check unit= and "
+                "sample_rate=; epochs are always in seconds."
+            )
+
+    def _warn_of_faults(self, dt: float) -> None:
+        repeats = np.array([np.count_nonzero(t[1:] == t[:-1]) for t in self.trains])
+        coarse = sum(
+            np.count_nonzero(np.spacing(np.abs(train)) > dt * self.rate / 4)
+            for train in self.trains
+            if train.dtype.kind == "f"
+        )
+        findings = []
+        if repeats.any():
+            units = listing(self.unit_ids[i] for i in np.flatnonzero(repeats))
+            findings.append(
+                f"{repeats.sum()} duplicate spike times (units {units}) are each counted; "
+                "np.unique removes them."
+            )
+        if coarse:
+            findings.append(
+                f"{coarse} spike times are stored too coarsely (float32?) for dt={dt:g}, and may "
+                "fall in the wrong bin; pass the original float64 times or integer samples."
+            )
+        if findings:
+            warn(" ".join(findings))

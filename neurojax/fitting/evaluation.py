@@ -1,0 +1,88 @@
+"""Fitted weights applied to a recording, in float64, with NumPy results."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from neurojax.core import links
+from neurojax.core.design import Chunk
+from neurojax.core.objective import where_scored
+from neurojax.fitting.device import compiled, exact_arithmetic
+from neurojax.fitting.survey import Survey
+from neurojax.model import problem as problems
+from neurojax.model.families import Family
+from neurojax.model.problem import Params, Problem, map_bins
+from neurojax.model.streaming import StreamedDesign
+
+
+class Scores(NamedTuple):
+    """Sums over each neuron's scored bins."""
+
+    log_likelihood: Float[Any, " neuron"]
+    constant_log_likelihood: Float[Any, " neuron"]
+    response: Float[Any, " neuron"]
+    n_bins: Float[Any, " neuron"]
+
+
+def scores(problem: Problem, params: Params, training: Survey) -> Scores:
+    """The log-likelihood of the fit, and that of a constant at the training mean."""
+    family = problem.family
+    mean, extra = family.constant(
+        training.response, training.sum_of_squares, training.n_bins, training.attempts
+    )
+    with exact_arithmetic():
+        return jax.device_get(_scores(problem.design, family, params, mean, extra))
+
+
+@compiled
+def _scores(design: StreamedDesign, family: Family, params: Params, *constant: Any) -> Scores:
+    def sums(rows: Chunk, predictor: Array, extra: Params, mean: Array, plain: Params) -> Scores:
+        def total(function: Any, at: Array = predictor) -> Array:
+            return where_scored(rows, function, at).sum()
+
+        unlinked = family.with_link(links.identity)
+        return Scores(
+            total(partial(family.log_likelihood, **extra)),
+            total(partial(unlinked.log_likelihood, **plain), jnp.full_like(predictor, mean)),
+            total(lambda _, response, __: response),
+            rows.scored.sum(dtype=float),
+        )
+
+    extra = {name: params[name] for name in family.extra_parameters}
+    return jax.tree.map(partial(jnp.sum, axis=0), map_bins(design, params, sums, extra, *constant))
+
+
+def best_extra(problem: Problem, params: Params, totals: Survey) -> Params:
+    """The family's own parameters, at their best for these weights."""
+    with exact_arithmetic():
+        loss = np.asarray(_loss(problem.design, problem.family, params))
+    return problem.family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
+
+
+@compiled
+def _loss(design: StreamedDesign, family: Family, params: Params) -> Float[Array, " neuron"]:
+    sums = map_bins(design, params, lambda rows, at: where_scored(rows, family.kernel, at).sum())
+    return -sums.sum(axis=0)
+
+
+_predict = compiled(problems.predict)
+
+
+def predict(problem: Problem, params: Params) -> Float[np.ndarray, "time neuron"]:
+    """The expected response in each bin."""
+    with exact_arithmetic():
+        return np.asarray(_predict(problem.design, problem.family, params))[problem.rows]
+
+
+def median_predictor(problem: Problem, params: Params) -> Float[np.ndarray, " neuron"]:
+    """The median of the linear predictor, over chunks spread through the recording."""
+    design = problem.design
+    busy = np.flatnonzero(np.any(design.scored, axis=1))
+    chunks = busy[:: -(-len(busy) // 32)]
+    with exact_arithmetic():
+        sample = np.asarray(_predict(design, None, params, chunks))
+    return np.median(sample[np.asarray(design.scored)[chunks].ravel()], axis=0)

@@ -1,0 +1,50 @@
+"""`fit`: a model and a recording in, every neuron's optimum out."""
+
+from dataclasses import replace
+
+import optax
+
+from neurojax.data.recording import Recording
+from neurojax.fitting import reports
+from neurojax.fitting.device import Device, exact_arithmetic
+from neurojax.fitting.result import Fit
+from neurojax.fitting.solve import solve
+from neurojax.messages import warn
+from neurojax.model.glm import GLM
+
+
+def fit(
+    model: GLM,
+    rec: Recording,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    memory: str | float | None = None,
+    max_passes: int | None = None,
+) -> Fit:
+    """Fit every neuron of a recording by maximum penalized likelihood.
+
+    Args:
+        model: The terms and the family.
+        rec: The training data.
+        optimizer: Any Optax transformation, in place of the default quasi-Newton solver.
+        memory: The working memory, as in `"2GB"`. A design that does not fit is made afresh in
+            each pass. The default is 4 GB on a CPU, and most of a GPU's.
+        max_passes: The most passes over the data for a neuron. The default is some hundreds, or
+            3,000 with `optimizer`.
+    """
+    if not isinstance(model, GLM):
+        raise TypeError(f"Call fit(GLM(terms), recording); got {type(model).__name__} first.")
+    if optimizer is not None and not hasattr(optimizer, "update"):
+        raise TypeError(f"optimizer must be like optax.adam(0.05); got {optimizer!r}.")
+    if max_passes is not None and max_passes < 1:
+        raise ValueError(f"max_passes must be 1 or more; got {max_passes}.")
+    device = Device.default(memory)
+    layout = model.freeze(rec)
+    chunk = device.chunk(layout.size + layout.n_neurons * (1 + layout.n_own))
+    problem = model.bind(rec, replace(layout, alignment=device.alignment), chunk)
+    with exact_arithmetic():
+        solution = solve(problem, device, optimizer, max_passes)
+    result = Fit(model, rec, problem, solution)
+    for finding in reports.findings(result):
+        warn(finding)
+    return result

@@ -1,0 +1,1 @@
+"""Bases, terms, families, penalties and the `GLM`: small frozen Equinox modules."""

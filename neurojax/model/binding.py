@@ -1,0 +1,170 @@
+"""Lays a recording out for a streamed design: which bins are scored, in which blocks and chunks.
+
+Every array is padded to one of a few sizes, so recordings of like lengths share compiled programs.
+"""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from neurojax.data.recording import Recording
+from neurojax.data.responses import SparseResponses
+from neurojax.messages import listing, warn
+from neurojax.model.features import Filtered
+from neurojax.model.layout import Layout
+from neurojax.model.sources import Source
+from neurojax.model.streaming import Blocks, Spikes, StreamedDesign
+
+CHUNK = 2048  # bins; on a CPU a chunk of a wide design then stays in cache between its two products
+
+
+def power_of_two(n: float) -> int:
+    """The least power of two that is `n` or more."""
+    return 1 << max(int(np.ceil(n)) - 1, 0).bit_length()
+
+
+def stream(
+    layout: Layout,
+    rec: Recording,
+    attempts_signal: str | None,
+    drop_edges: bool,
+    chunk: int = CHUNK,
+) -> tuple[StreamedDesign, Int[np.ndarray, " time"]]:
+    """The design of a recording, and the row that each of its bins has there."""
+    attempts = Source.of(rec, attempts_signal) if attempts_signal else None
+    uses = [(term.feature.source, term.feature.reach) for term in layout.terms]
+    uses += [(source, (0, 0)) for source in [*(t.by for t in layout.terms), attempts] if source]
+    signals = {source: source.read(rec) for source, _ in uses if source is not None}
+    back, ahead = np.max([(0, 0), *(reach for _, reach in uses)], axis=0).tolist()
+    usable = _usable_bins(rec, signals, uses, drop_edges)
+
+    edges = np.clip(rec.bins.edges, rec.span.start, rec.span.stop)
+    size = _block_size(layout, np.diff(edges))
+    per_epoch = -(-np.diff(edges) // size)
+    epoch = np.repeat(np.arange(len(per_epoch)), per_epoch)
+    start = edges[epoch] + size * (
+        np.arange(len(epoch)) - (np.cumsum(per_epoch) - per_epoch)[epoch]
+    )
+    present = (np.arange(size) < (edges[epoch + 1] - start)[:, None]).ravel()
+    rows = np.flatnonzero(present)
+
+    chunk = min(chunk, max(power_of_two(len(present)), 256))
+    n_chunks = -(-len(present) // chunk)
+    capacity = _capacity(n_chunks, chunk * (layout.size + layout.n_neurons * (1 + layout.n_own)))
+    origin, length = rec.span.start - back, back + capacity * chunk + size + ahead
+
+    def by_block(bins: np.ndarray) -> Any:
+        padded = np.pad(bins - origin, (0, capacity * chunk // size - len(bins)), mode="edge")
+        return padded.astype(np.int32).reshape(capacity, -1)
+
+    def by_row(values: np.ndarray) -> Any:
+        padded = np.zeros(capacity * chunk, values.dtype)
+        padded[rows] = values
+        return padded.reshape(capacity, chunk)
+
+    def by_bin(values: np.ndarray) -> Any:
+        padded = np.zeros((length, values.shape[1]), values.dtype)
+        needed = values[max(origin, 0) : rec.span.stop + ahead]
+        padded[max(-origin, 0) :][: len(needed)] = needed
+        if padded.dtype.kind == "f":
+            padded[np.isnan(padded)] = 0
+        return padded
+
+    blocks = Blocks(*map(by_block, (start, rec.bins.edges[epoch], rec.bins.edges[epoch + 1])))
+    if isinstance(rec.store, SparseResponses):
+        responses = _spikes(rec.store, origin, np.asarray(blocks.start[:, 0]) - back, back + chunk)
+    else:
+        responses = by_bin(rec.store.values)
+    coverage: Any = None
+    if rec.coverage is not None:
+        stretch = rec.coverage.stretch(np.arange(rec.span.start, rec.span.stop))
+        coverage = (by_row(stretch.astype(np.int32)), rec.coverage.observed.T)
+    low, high = rec.store.extremes
+    design = StreamedDesign(
+        layout=layout,
+        responses=responses,
+        signals=tuple(map(by_bin, signals.values())),
+        blocks=blocks,
+        scored=by_row(usable),
+        coverage=coverage,
+        n_chunks=np.int32(n_chunks),  # type: ignore[arg-type]
+        sources=tuple(signals),
+        attempts=attempts,
+        back=back,
+        small_counts=bool(low.min() >= 0 and high.max() < 256 and rec.store.whole.all()),
+    )
+    return design, rows
+
+
+def _capacity(n_chunks: int, numbers_a_chunk: int) -> int:
+    """Room for the chunks: a power of two, or a finer step where that would waste memory."""
+    step = power_of_two(n_chunks)
+    while step > max(1, n_chunks // 16) and step * numbers_a_chunk > 2**25:
+        step //= 2
+    return -(-n_chunks // step) * step
+
+
+def _block_size(layout: Layout, lengths: Int[np.ndarray, " epoch"]) -> int:
+    """Long blocks filter faster, but waste rows at each epoch's end and widen the band matrix."""
+    kernels = [t.feature.kernel for t in layout.terms if isinstance(t.feature, Filtered)]
+    size = 64
+    while size > 1 and (
+        (-lengths % size).sum() > 0.1 * lengths.sum() + 64
+        or any((len(kernel) + size) * size * kernel.shape[1] > 2**21 for kernel in kernels)
+    ):
+        size //= 2
+    return size
+
+
+def _spikes(
+    store: SparseResponses, origin: int, starts: Int[np.ndarray, " chunk"], length: int
+) -> Spikes:
+    """The spikes that chunks read, each chunk for `length` bins from its start."""
+    first, stop = np.searchsorted(store.bins, origin + np.add.outer([0, length], starts))
+    most, needed = power_of_two(max((stop - first).max(), 1024)), slice(first[0], stop[-1])
+    count = stop[-1] - first[0]
+    padding = (0, power_of_two(max(count + most, 2**14)) - count)
+    never = np.iinfo(np.int32).max
+    arrays: Any = (
+        np.pad(store.bins[needed] - origin, padding, constant_values=never),
+        np.pad(store.neurons[needed], padding),
+        first - first[0],
+    )
+    bins, neurons, first = (array.astype(np.int32) for array in arrays)
+    return Spikes(bins, neurons, first, most)
+
+
+def _usable_bins(
+    rec: Recording,
+    signals: dict[Source, np.ndarray],
+    uses: list[tuple[Source | None, tuple[int, int]]],
+    drop_edges: bool,
+) -> Bool[np.ndarray, " time"]:
+    """The bins whose terms read no missing value; and, if asked, nothing outside the epoch."""
+    missing = {source: np.isnan(values).any(axis=1) for source, values in signals.items()}
+    at_edge, lost = np.zeros((2, rec.n_bins), dtype=bool)
+    culprits: list[str] = []
+    for source, (before, after) in uses:
+        incomplete = source is not None and missing[source].any()
+        if not (incomplete or drop_edges):
+            continue
+        bins = np.arange(rec.span.start, rec.span.stop)
+        epoch = np.searchsorted(rec.bins.edges, bins, side="right") - 1
+        wanted = np.stack([bins - before, bins + after + 1])
+        first, stop = window = wanted.clip(rec.bins.edges[epoch], rec.bins.edges[epoch + 1])
+        at_edge |= drop_edges & (window != wanted).any(axis=0)
+        if source is not None and incomplete:
+            seen = np.r_[0, np.cumsum(missing[source])]
+            lost |= (reached := seen[stop] > seen[first])
+            culprits += source.names if reached.any() else ()
+    cause = f"signal {listing(map(repr, dict.fromkeys(culprits)))} is NaN or has no samples"
+    if (lost | at_edge).all():
+        cause = cause if lost.any() else "drop_edges=True and no epoch is longer than the filters"
+        raise ValueError(f"No bin is left to score: {cause}.")
+    if lost.any():
+        warn(
+            f"{lost.sum()} of {rec.n_bins} bins are left out: {cause} there, or within a filter's "
+            "reach. Fill the gaps, or choose epochs that avoid them."
+        )
+    return ~(lost | at_edge)

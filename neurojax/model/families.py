@@ -1,0 +1,226 @@
+"""Families: how a response is distributed, given the linear predictor."""
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float
+
+from neurojax.core import likelihoods, links
+from neurojax.core.links import Link
+from neurojax.data.recording import Recording
+from neurojax.messages import listing
+
+SILENCE = 1e-6  # the spikes that a silent neuron is expected to fire in all its training data
+
+Nonlinearity = str | Link | Callable[[Array], Array]
+
+
+class Family(eqx.Module):
+    """A distribution of responses. `link` is a name, or your own elementwise JAX nonlinearity."""
+
+    link: Nonlinearity = eqx.field(static=True)
+
+    named_links: ClassVar[dict[str, Link]]
+    counts: ClassVar[bool] = True
+    extra_parameters: ClassVar[tuple[str, ...]] = ()
+
+    def __check_init__(self) -> None:
+        if not (
+            isinstance(self.link, Link) or callable(self.link) or self.link in self.named_links
+        ):
+            raise ValueError(
+                f"{type(self).__name__} takes link= {listing(map(repr, self.named_links))} or a "
+                f"function; got {self.link!r}."
+            )
+
+    @property
+    def nonlinearity(self) -> Link:
+        """The link as functions."""
+        if isinstance(self.link, str):
+            return self.named_links[self.link]
+        if isinstance(self.link, Link):
+            return self.link
+        known = (link for link in self.named_links.values() if link.mean is self.link)
+        return next(known, Link(self.link))
+
+    @property
+    def attempts_signal(self) -> str | None:
+        """The signal that gives each bin's `attempts`, if the family reads one."""
+        return None
+
+    def log_likelihood(
+        self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
+    ) -> Float[Array, " *bins"]:
+        """Each bin's log-likelihood in nats, with every constant."""
+        raise NotImplementedError
+
+    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+        """The part of it that depends on the predictor."""
+        raise NotImplementedError
+
+    def mean(self, predictor: Array, attempts: Any = None) -> Array:
+        """The expected response in each bin."""
+        return self.nonlinearity.mean(predictor)
+
+    def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
+        """The negative log-likelihood at the best extra parameters, given minus the kernels' sum."""
+        return loss
+
+    def best_extra(self, loss: Any, n_bins: Any, sum_of_squares: Any) -> dict[str, Any]:
+        """Those extra parameters, by name."""
+        return {}
+
+    def constant(
+        self, total: Any, sum_of_squares: Any, n_bins: Any, attempts: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """From sums over the bins: the best constant output of the link, and extra parameters."""
+        return total.clip(min=SILENCE) / n_bins.clip(min=1), {}
+
+    def with_link(self, link: Nonlinearity) -> "Family":
+        """This family under another link."""
+        family = copy.copy(self)
+        object.__setattr__(family, "link", link)
+        return family
+
+    def check(self, rec: Recording) -> None:
+        """Refuse responses that the family cannot have."""
+        negative = rec.store.extremes[0] < 0
+        if self.counts and (bad := negative | ~rec.store.whole).any():
+            raise ValueError(
+                f"{type(self).__name__} needs counts, but {_units(rec.unit_ids, bad)} have "
+                f"{'negative' if negative.any() else 'fractional'} responses. Pass spike counts, "
+                "not rates, or use family=Gaussian() for real values."
+            )
+
+
+def _units(ids: Sequence[Hashable], which: Bool[np.ndarray, " neuron"]) -> str:
+    return f"units {listing(ids[i] for i in np.flatnonzero(which))}"
+
+
+class Poisson(Family):
+    """Counts. `link` is `"exp"`, `"softplus"`, `"identity"` or a function.
+
+    Under `"identity"` a negative predictor means a rate of zero.
+    """
+
+    link: Nonlinearity = eqx.field(static=True, default="exp")
+    named_links: ClassVar[dict[str, Link]] = {
+        "exp": links.exp,
+        "log": links.exp,
+        "softplus": links.softplus,
+        "identity": links.rectified,
+    }
+
+    def log_likelihood(
+        self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
+    ) -> Float[Array, " *bins"]:
+        return likelihoods.poisson(predictor, response, self.nonlinearity)
+
+    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+        return likelihoods.poisson_kernel(predictor, response, self.nonlinearity)
+
+
+class Binomial(Family):
+    """Counts out of `n`: a number, or the name of a signal that gives it for each bin.
+
+    `link` is `"logit"`, `"probit"`, `"cloglog"` or a function that gives a probability.
+    """
+
+    n: int | str = eqx.field(static=True)
+    named_links: ClassVar[dict[str, Link]] = {
+        "logit": links.logit,
+        "probit": links.probit,
+        "cloglog": links.cloglog,
+    }
+
+    def __init__(self, n: int | str, link: Nonlinearity = "logit") -> None:
+        if not isinstance(n, str) and (np.ndim(n) or n < 1 or n % 1):
+            raise ValueError(f"n must be a whole number, 1 or more, or a signal's name; got {n}.")
+        self.n, self.link = n if isinstance(n, str) else int(n), link
+
+    @property
+    def attempts_signal(self) -> str | None:
+        return self.n if isinstance(self.n, str) else None
+
+    def _n(self, attempts: Any) -> Any:
+        return self.n if attempts is None else attempts
+
+    def log_likelihood(
+        self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
+    ) -> Float[Array, " *bins"]:
+        return likelihoods.binomial(predictor, response, self._n(attempts), self.nonlinearity)
+
+    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+        n = self._n(attempts)
+        return likelihoods.binomial_kernel(predictor, response, n, self.nonlinearity)
+
+    def mean(self, predictor: Array, attempts: Any = None) -> Array:
+        return self._n(attempts) * self.nonlinearity.mean(predictor)
+
+    def constant(
+        self, total: Any, sum_of_squares: Any, n_bins: Any, attempts: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        attempts = (attempts if isinstance(self.n, str) else n_bins * self.n).clip(min=1)
+        return total.clip(SILENCE, attempts - SILENCE) / attempts, {}
+
+    def check(self, rec: Recording) -> None:
+        super().check(rec)
+        if isinstance(self.n, str):
+            n = rec.signal(self.n).reshape(rec.n_bins, -1)
+            if n.dtype.kind != "f" or n.shape[1] != 1 or ((n < 0) | (n % 1 > 0)).any():
+                raise ValueError(f"Signal {self.n!r} must be one whole number a bin, 0 or more.")
+            over = (rec.responses > n).any(axis=0)
+        else:
+            over = rec.store.extremes[1] > self.n
+        if over.any():
+            raise ValueError(
+                f"{type(self).__name__} allows counts up to {self.n!r} a bin, but "
+                f"{_units(rec.unit_ids, over)} have up to {rec.store.extremes[1][over].max():g}. "
+                "Use a smaller dt, Poisson(), or Binomial(n) with a larger n."
+            )
+
+
+class Bernoulli(Binomial):
+    """At most one spike a bin. `link` is as for `Binomial`."""
+
+    def __init__(self, link: Nonlinearity = "logit") -> None:
+        super().__init__(1, link)
+
+
+class Gaussian(Family):
+    """Real values, with a `"variance"` fitted for each neuron by maximum likelihood.
+
+    `link` is `"identity"`, `"exp"`, `"softplus"` or a function.
+    """
+
+    link: Nonlinearity = eqx.field(static=True, default="identity")
+    named_links: ClassVar[dict[str, Link]] = Poisson.named_links | {"identity": links.identity}
+    counts: ClassVar[bool] = False
+    extra_parameters: ClassVar[tuple[str, ...]] = ("variance",)
+
+    def log_likelihood(
+        self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
+    ) -> Float[Array, " *bins"]:
+        return likelihoods.gaussian(predictor, response, extra["variance"], self.nonlinearity)
+
+    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+        return likelihoods.gaussian_kernel(predictor, response, self.nonlinearity)
+
+    def constant(
+        self, total: Any, sum_of_squares: Any, n_bins: Any, attempts: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        mean = total / n_bins.clip(min=1)
+        loss = (sum_of_squares - total * mean).clip(min=0) / 2
+        return mean, self.best_extra(loss, n_bins, sum_of_squares)
+
+    def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
+        return n_bins / 2 * jnp.log(self.best_extra(loss, n_bins, sum_of_squares)["variance"])
+
+    def best_extra(self, loss: Any, n_bins: Any, sum_of_squares: Any) -> dict[str, Any]:
+        # A floor just above the responses' rounding keeps a perfect fit finite.
+        return {"variance": (2 * loss + 1e-22 * sum_of_squares + 1e-100) / n_bins.clip(min=1)}

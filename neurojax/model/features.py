@@ -1,0 +1,178 @@
+"""Terms once they are frozen on training data: fixed rules that turn inputs into columns."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from neurojax.core.design import filter_blocks
+from neurojax.model.bases import Basis, Polynomial
+from neurojax.model.sources import Source
+
+# Reads a source (None for the responses) from so many bins before each block of a chunk to so many
+# after it, with zeros outside the block's epoch.
+Reader = Callable[[Source | None, int, int], Float[Array, "block window channel"]]
+
+
+class Feature(eqx.Module):
+    """The value of a source in each bin, as it is."""
+
+    source: Any = eqx.field(static=True)
+
+    @property
+    def functions(self) -> tuple[int, ...]:
+        """The shape of the weights for one channel."""
+        return ()
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The shape of the channels that each get such weights."""
+        return self.source.shape
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many bins before and after its own a row reads."""
+        return 0, 0
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the columns are of order one, whatever the signal's units."""
+        return self.source is None or self.source.levels is not None
+
+    @property
+    def sums_to_one(self) -> bool:
+        """Whether the columns partition the constant."""
+        return self.source is not None and self.source.levels is not None
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        return self._values(read).T[:, None]
+
+    def _values(self, read: Reader) -> Float[Array, "time channel"]:
+        values = read(self.source, 0, 0)
+        return values.reshape(-1, values.shape[-1])
+
+
+class Expanded(Feature):
+    """A basis, applied to the value of a source."""
+
+    basis: Basis
+
+    @property
+    def functions(self) -> tuple[int, ...]:
+        return self.basis.shape
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def bounded(self) -> bool:
+        factors = getattr(self.basis, "factors", [self.basis])
+        return not any(isinstance(basis, Polynomial) for basis in factors)
+
+    @property
+    def sums_to_one(self) -> bool:
+        return self.basis.sums_to_one
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        values = self._values(read)
+        return self.basis(values if len(self.functions) > 1 else values[:, 0]).T[None]
+
+
+class Timed(Feature):
+    """A feature whose functions are tabulated bin by bin, starting `first` bins from zero."""
+
+    kernel: Float[np.ndarray, "lag function"]
+    first: int = eqx.field(static=True)
+
+    @property
+    def functions(self) -> tuple[int, ...]:
+        return self.kernel.shape[1:]
+
+
+class TimeCourse(Timed):
+    """Functions of the time since the epoch's start; zero after the kernel's end."""
+
+    partition: bool = eqx.field(static=True)
+
+    @property
+    def bounded(self) -> bool:
+        return self.partition
+
+    @property
+    def sums_to_one(self) -> bool:
+        return self.partition
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        position = self._values(read)[:, 0].astype(jnp.int32)
+        return jnp.take(self.kernel, position, axis=0, fill_value=0).T[None]
+
+
+class Filtered(Timed):
+    """Each channel of a source, convolved with each function. `first` is the first lag."""
+
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        return self.first + len(self.kernel) - 1, -self.first
+
+    @property
+    def sums_to_one(self) -> bool:
+        return False
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        windows = read(self.source, *self.reach)
+        return filter_blocks(windows, self.kernel.astype(windows.dtype))
+
+
+class FrozenTerm(eqx.Module):
+    """A term that gives the same columns for the same inputs, on any recording.
+
+    Its role says how the columns are used: by every neuron (`"shared"`), by every neuron but
+    their source (`"coupling"`), by their source alone (`"own"`), or with a weight of one.
+    """
+
+    name: str = eqx.field(static=True)
+    role: Literal["shared", "coupling", "own", "offset"] = eqx.field(static=True)
+    feature: Feature
+    by: Source | None = eqx.field(static=True)
+    ridge: float
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one neuron's weights."""
+        by = self.by.shape if self.by and self.by.shape != (1,) or self.conditional else ()
+        return (*by, *self.feature.channels, *self.feature.functions)
+
+    @property
+    def conditional(self) -> bool:
+        """Whether there are weights for each level of a condition."""
+        return self.by is not None and self.by.levels is not None
+
+    @property
+    def size(self) -> int:
+        """The number of weights a neuron."""
+        return math.prod(self.shape)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the columns are of order one, whatever the signals' units."""
+        return self.feature.bounded and (self.by is None or self.conditional)
+
+    def __call__(self, read: Reader) -> Float[Array, "*neuron column time"]:
+        """The columns of one chunk, with a neuron axis for the roles "own" and "offset"."""
+        columns = self.feature(read)[None]
+        if self.by is not None:
+            columns = columns * Feature(self.by)(read)[:, None].astype(columns.dtype)
+        if self.role in ("own", "offset"):
+            return columns.swapaxes(0, 1).reshape(columns.shape[1], -1, columns.shape[-1])
+        return columns.reshape(-1, columns.shape[-1])

@@ -1,0 +1,109 @@
+"""A model's frozen terms, and where each one's weights lie in a neuron's flat vector."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from neurojax.model.features import FrozenTerm
+
+
+class Layout(eqx.Module):
+    """The flat order is: intercept, own terms, shared terms from narrow to wide, padding.
+
+    The intercept has its slot even in a model without one, where it is held at zero.
+    """
+
+    terms: tuple[FrozenTerm, ...]
+    intercept: bool = eqx.field(static=True)
+    n_neurons: int = eqx.field(static=True)
+    alignment: int = eqx.field(static=True, default=1)
+
+    def with_role(self, *roles: str) -> list[FrozenTerm]:
+        """The terms that have one of these roles, in flat order."""
+        return sorted((t for t in self.terms if t.role in roles), key=lambda term: term.size)
+
+    @property
+    def shared(self) -> list[FrozenTerm]:
+        """The terms whose columns all neurons share."""
+        return self.with_role("shared", "coupling")
+
+    @property
+    def weighted(self) -> list[FrozenTerm]:
+        """The terms that have weights, in flat order."""
+        return self.with_role("own") + self.shared
+
+    @property
+    def n_own(self) -> int:
+        return sum(term.size for term in self.with_role("own"))
+
+    @property
+    def n_shared(self) -> int:
+        """The number of shared columns, with the padding."""
+        return math.ceil(sum(term.size for term in self.shared) / self.alignment) * self.alignment
+
+    @property
+    def size(self) -> int:
+        return 1 + self.n_own + self.n_shared
+
+    def slice(self, term: FrozenTerm) -> slice:
+        """Where a term's weights lie."""
+        before = self.weighted[: [t.name for t in self.weighted].index(term.name)]
+        start = 1 + sum(t.size for t in before)
+        return slice(start, start + term.size)
+
+    def __getitem__(self, name: str) -> FrozenTerm:
+        for term in self.weighted:
+            if term.name == name:
+                return term
+        raise KeyError(
+            f"No term {name!r} has weights; these do: {[t.name for t in self.weighted]}."
+        )
+
+    def free(self) -> Bool[np.ndarray, "neuron weight"]:
+        """Which weights exist: not the padding, nor a neuron's coupling to itself."""
+        free = np.zeros((self.n_neurons, self.size), dtype=bool)
+        free[:, 0] = self.intercept
+        for term in self.weighted:
+            sources = (
+                np.arange(term.size) // term.feature.functions[0] % self.n_neurons
+                if term.role == "coupling"
+                else -1
+            )
+            free[:, self.slice(term)] = sources != np.arange(self.n_neurons)[:, None]
+        return free
+
+    def ridge(self) -> Float[np.ndarray, " weight"]:
+        """Each weight's ridge strength."""
+        strengths = np.zeros(self.size)
+        for term in self.weighted:
+            strengths[self.slice(term)] = term.ridge
+        return strengths
+
+    def unpack(self, flat: Any) -> dict[str, Any]:
+        """`(neuron, weight)` as an array for each term, by name."""
+        named = {"intercept": flat[:, 0]} if self.intercept else {}
+        weighted = (term for term in self.terms if term.role != "offset")
+        return named | {t.name: flat[:, self.slice(t)].reshape(-1, *t.shape) for t in weighted}
+
+    def pack(self, params: dict[str, Any]) -> Float[Array, "neuron weight"]:
+        """The inverse of `unpack`, with zeros for the weights that are not free."""
+        n = self.n_neurons
+        for name, expected in self.unpack(np.broadcast_to(0, (n, self.size))).items():
+            if name not in params or jnp.shape(params[name]) != expected.shape:
+                got = jnp.shape(params[name]) if name in params else "none"
+                raise ValueError(f"params[{name!r}] must have shape {expected.shape}; got {got}.")
+        parts = [params["intercept"][:, None] if self.intercept else jnp.zeros((n, 1), "float32")]
+        flat = jnp.hstack(parts + [params[term.name].reshape(n, -1) for term in self.weighted])
+        return jnp.where(self.free(), jnp.pad(flat, ((0, 0), (0, self.size - flat.shape[1]))), 0)
+
+    def label(self, index: int) -> str:
+        """A flat weight's name, as it is indexed in `fit.params` after the neuron."""
+        for term in self.weighted:
+            if (where := self.slice(term)).start <= index < where.stop:
+                position = np.unravel_index(index - where.start, term.shape) if term.shape else ()
+                return term.name + (str([int(i) for i in position]) if position else "")
+        return "intercept"

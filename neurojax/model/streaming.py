@@ -1,0 +1,128 @@
+"""The design made chunk by chunk, from sparse spikes and binned signals.
+
+Each epoch is cut into short blocks of bins, and a chunk is a fixed number of blocks. A block reads
+only within its epoch, so nothing crosses an edge, and every chunk has the same shapes.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Real
+
+from neurojax.core.design import Chunk, Design
+from neurojax.model.features import Feature, FrozenTerm, Reader
+from neurojax.model.layout import Layout
+from neurojax.model.sources import Source
+
+
+class Spikes(eqx.Module):
+    """Sorted spikes. A chunk's lie among the `most` that follow its entry in `first`."""
+
+    bins: Int[Array, " spike"]
+    neurons: Int[Array, " spike"]
+    first: Int[Array, " chunk"]
+    most: int = eqx.field(static=True)
+
+    def counts(
+        self, index: Array, start: Array, shape: tuple[int, int], dtype: Any
+    ) -> Real[Array, "time neuron"]:
+        """The counts from bin `start` on."""
+        bins, neurons = (
+            jax.lax.dynamic_slice_in_dim(array, self.first[index], self.most)
+            for array in (self.bins, self.neurons)
+        )
+        return jnp.zeros(shape, dtype).at[bins - start, neurons].add(1, mode="drop")
+
+
+class Blocks(NamedTuple):
+    """Each block's first bin, and the first and the end of its epoch."""
+
+    start: Int[Array, "chunk block"]
+    epoch_start: Int[Array, "chunk block"]
+    epoch_stop: Int[Array, "chunk block"]
+
+
+class Standardization(NamedTuple):
+    """The solver sees each column as `(x - centre) / scale`. Entries are in flat order."""
+
+    centre: Float[Any, " weight"]
+    scale: Float[Any, " weight"]
+
+
+class StreamedDesign(Design):
+    """A design that makes each chunk when asked. Bins are numbered from `back` before the first."""
+
+    layout: Layout
+    responses: Spikes | Real[Array, "bin neuron"]
+    signals: tuple[Float[Array, "bin channel"], ...]
+    blocks: Blocks
+    scored: Bool[Array, "chunk time"]
+    coverage: tuple[Int[Array, "chunk time"], Bool[Array, "neuron stretch"]] | None
+    n_chunks: Int[Array, ""]
+    sources: tuple[Source, ...] = eqx.field(static=True)
+    attempts: Source | None = eqx.field(static=True)
+    back: int = eqx.field(static=True)
+    small_counts: bool = eqx.field(static=True)  # they fit in a byte
+    standardization: Standardization | None = None
+    dtype: Any = eqx.field(static=True, default=float)
+    precision: str = eqx.field(static=True, default="highest")
+
+    @property
+    def capacity(self) -> int:
+        return len(self.scored)
+
+    def chunk(self, index: Int[Array, ""]) -> Chunk:
+        read, scored, layout = self.reader(index), self.scored[index], self.layout
+        dtype, n_rows = jax.dtypes.canonicalize_dtype(self.dtype), len(scored)
+
+        def columns(term: FrozenTerm) -> Array:
+            values = term(read)
+            if self.standardization is not None and term.role == "shared" and not term.bounded:
+                centre, scale = (part[layout.slice(term), None] for part in self.standardization)
+                values = (values - centre) * (1 / scale)
+            return jnp.where(scored, values, 0).astype(dtype)
+
+        padding = jnp.zeros((layout.n_shared - sum(t.size for t in layout.shared), n_rows), dtype)
+        own = [columns(term) for term in layout.with_role("own")]
+        offsets = [columns(term).sum(axis=1) for term in layout.with_role("offset")]
+        response = Feature(None)(read)[:, 0]
+        if self.coverage is not None:
+            stretch, observed = self.coverage
+            neurons_scored = scored & observed[:, stretch[index]]
+        return Chunk(
+            shared=jnp.concatenate([*map(columns, layout.shared), padding]),
+            own=jnp.concatenate(own, axis=1) if own else jnp.zeros((1, 0, n_rows), dtype),
+            response=response.astype(jnp.uint8) if self.small_counts else response,
+            scored=scored[None] if self.coverage is None else neurons_scored,
+            offset=sum(offsets[1:], offsets[0]) if offsets else None,
+            attempts=Feature(self.attempts)(read)[0].astype(dtype) if self.attempts else None,
+        )
+
+    def reader(self, index: Int[Array, ""]) -> Reader:
+        """What the terms read one chunk's inputs with."""
+        start, epoch_start, epoch_stop = (part[index] for part in self.blocks)
+        size = self.scored.shape[1] // len(start)
+        dtype = jax.dtypes.canonicalize_dtype(self.dtype)
+        responses, origin = self.responses, 0
+        if isinstance(responses, Spikes):
+            origin, shape = (
+                start[0] - self.back,
+                (self.back + size * len(start), self.layout.n_neurons),
+            )
+            responses = responses.counts(index, origin, shape, dtype)
+
+        def read(source: Source | None, before: int, after: int) -> Array:
+            length = before + size + after
+            values = responses if source is None else self.signals[self.sources.index(source)]
+            first = start - before - (origin if source is None else 0)
+            windows = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(values, at, length))(first)
+            windows = windows.astype(dtype) if source is None else source.expand(windows)
+            if before == after == 0:
+                return windows
+            bins = (start - before)[:, None] + jnp.arange(length, dtype=start.dtype)
+            inside = (bins >= epoch_start[:, None]) & (bins < epoch_stop[:, None])
+            return jnp.where(inside[..., None], windows, 0)
+
+        return read

@@ -1,0 +1,206 @@
+"""The terms of a linear predictor, as the user specifies them. Sum them with `+`."""
+
+import math
+from typing import Any, ClassVar, Literal
+
+import equinox as eqx
+import numpy as np
+
+from neurojax.data.recording import Recording
+from neurojax.model.bases import Basis, Product
+from neurojax.model.families import Family
+from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, TimeCourse
+from neurojax.model.penalties import Ridge
+from neurojax.model.sources import Source
+
+Penalty = Ridge | Literal["auto"] | None
+
+
+class Summand(eqx.Module):
+    """A term, or a sum of them."""
+
+    def __add__(self, other: "Summand") -> "Terms":
+        if not isinstance(other, Summand):
+            return NotImplemented
+        return Terms((*self.as_tuple(), *other.as_tuple()))
+
+    def __radd__(self, other: Any) -> "Summand":
+        return self if other == 0 else NotImplemented  # so that the builtin sum works
+
+    def as_tuple(self) -> "tuple[Term, ...]":
+        """The terms, in order."""
+        raise NotImplementedError
+
+
+class Terms(Summand):
+    """A sum of terms."""
+
+    terms: "tuple[Term, ...]"
+
+    def as_tuple(self) -> "tuple[Term, ...]":
+        return self.terms
+
+
+class Term(Summand):
+    """One part of the predictor. To add a kind of term, subclass this and define `feature`.
+
+    Attributes:
+        name: The key of its weights in `fit.params`. The default is its signal's name.
+        penalty: A `Ridge`, or None for plain maximum likelihood.
+        by: A signal to interact with. Text, integers and booleans are conditions, and each level
+            gets its own weights. Floats multiply the term.
+    """
+
+    name: str = eqx.field(static=True, kw_only=True, default="")
+    penalty: Penalty = eqx.field(kw_only=True, default=None)
+    by: str | None = eqx.field(static=True, kw_only=True, default=None)
+
+    role: ClassVar[Any] = "shared"
+    auto_strength: ClassVar[float] = 0.0
+
+    def __post_init__(self) -> None:
+        kind = type(self).__name__
+        signal = getattr(self, "signal", kind.lower())
+        names = [signal] if isinstance(signal, str) or not np.iterable(signal) else signal
+        if not all(isinstance(name, str) for name in [*names, "" if self.by is None else self.by]):
+            raise TypeError(f"{kind} takes signals by name. Put the values in the recording.")
+        if not isinstance(basis := getattr(self, "basis", Basis()), Basis):
+            raise TypeError(
+                f"{kind} needs a basis, such as bases.Lags(10) or bases.Matrix(array); got "
+                f"{type(basis).__name__}."
+            )
+        if not isinstance(self.penalty, Ridge) and self.penalty not in (None, "auto"):
+            raise TypeError(f"penalty must be Ridge(strength) or None; got {self.penalty!r}.")
+        self.name = self.name or "_".join(names)
+
+    def as_tuple(self) -> "tuple[Term, ...]":
+        return (self,)
+
+    def feature(self, rec: Recording) -> Feature:
+        """The rule that makes this term's columns, fixed on the training data."""
+        raise NotImplementedError
+
+    def freeze(self, rec: Recording, family: Family) -> FrozenTerm:
+        """Fix knots, ranges and levels, so that they never move with new data."""
+        try:
+            feature = self.feature(rec)
+            by = Source.of(rec, self.by, condition=True) if self.by else None
+        except ValueError as error:
+            raise ValueError(f"Term {self.name!r}: {error}") from None
+        strength = self.penalty.strength if isinstance(self.penalty, Ridge) else 0.0
+        # A fixed strength suits only weights that are free of the user's units.
+        if self.penalty == "auto" and family.counts and feature.bounded:
+            strength = self.auto_strength if by is None or by.levels else 0.0
+        return FrozenTerm(self.name, self.role, feature, by, float(strength))
+
+
+class Linear(Term):
+    """A weight for each channel of a signal, or for each level if it is text."""
+
+    signal: str = eqx.field(static=True)
+
+    def feature(self, rec: Recording) -> Feature:
+        return Feature(Source.of(rec, self.signal))
+
+
+class Offset(Term):
+    """A signal added to the predictor with no weight, such as a log exposure.
+
+    It has one channel, or one for each neuron.
+    """
+
+    signal: str = eqx.field(static=True)
+    role: ClassVar[Any] = "offset"
+
+    def feature(self, rec: Recording) -> Feature:
+        source = Source.of(rec, self.signal)
+        if source.levels or source.width not in (1, rec.n_neurons):
+            raise ValueError(f"An offset is one number a bin, or {rec.n_neurons}: one a neuron.")
+        if self.penalty or (self.by and rec.track(self.by).discrete):
+            raise ValueError("An offset has no weights, so it takes no penalty and no condition.")
+        return Feature(source)
+
+
+class Smooth(Term):
+    """A tuning curve: a smooth function of a signal's present value.
+
+    For several dimensions give a signal with that many channels, or a tuple of names, and either
+    a product of bases or one basis for all. The default penalty is `Ridge(0.1)` for counts, and
+    none for a polynomial or the Gaussian family.
+    """
+
+    signal: str | tuple[str, ...] = eqx.field(
+        static=True, converter=lambda names: tuple(names) if isinstance(names, list) else names
+    )
+    basis: Basis
+    penalty: Penalty = eqx.field(kw_only=True, default="auto")
+    auto_strength: ClassVar[float] = 0.1
+
+    def feature(self, rec: Recording) -> Feature:
+        names = (self.signal,) if isinstance(self.signal, str) else self.signal
+        width = sum(math.prod(rec.track(name).values.shape[1:]) for name in names)
+        basis = self.basis
+        if len(basis.shape) == 1 and 1 < width <= 3:
+            basis = Product(*[basis] * width)
+        periods = tuple(None if np.isnan(period) else period for period in basis.periods)
+        source = Source(names, (len(periods),), periods=periods)
+        values = source.read(rec)[rec.span.start : rec.span.stop]
+        if (missing := np.isnan(values).any(axis=1)).all():
+            raise ValueError("Its signal is missing in every bin.")
+        return Expanded(source, basis.frozen_on(values[~missing] if missing.any() else values))
+
+
+class Filter(Term):
+    """A linear filter over each channel of a signal, from lag 0.
+
+    With `lead` it starts that many seconds in the signal's future; a negative lead is a delay.
+    The signal counts as zero outside the epoch.
+    """
+
+    signal: str = eqx.field(static=True)
+    basis: Basis
+    lead: float = eqx.field(static=True, kw_only=True, default=0.0, converter=float)
+
+    def feature(self, rec: Recording) -> Feature:
+        source = Source.of(rec, self.signal)
+        if not abs(self.lead) < rec.bins.lengths.max() * rec.dt:
+            raise ValueError(f"lead={self.lead:g} is longer than any epoch. It is in seconds.")
+        first = -round(self.lead / rec.dt)
+        return Filtered(source, self.basis.over_time(rec.dt), first, source.shape)
+
+
+class Peristimulus(Term):
+    """A function of the time since each trial's start. With no span it covers the longest trial."""
+
+    basis: Basis
+
+    def feature(self, rec: Recording) -> Feature:
+        edges = rec.bins.edges
+        trained = (edges[1:] > rec.span.start) & (edges[:-1] < rec.span.stop)
+        kernel = self.basis.over_time(rec.dt, rec.bins.lengths[trained].max() * rec.dt)
+        return TimeCourse(Source(()), kernel, 0, bool(np.allclose(kernel.sum(axis=1), 1)))
+
+
+class History(Term):
+    """A filter over the neuron's own past, from lag 1."""
+
+    basis: Basis
+    role: ClassVar[Any] = "own"
+
+    def feature(self, rec: Recording) -> Feature:
+        return Filtered(None, self.basis.over_time(rec.dt), 1, ())
+
+
+class Coupling(Term):
+    """A filter over each other neuron's past, from lag 1.
+
+    The default penalty is `Ridge(1)` for counts, and none for the Gaussian family.
+    """
+
+    basis: Basis
+    penalty: Penalty = eqx.field(kw_only=True, default="auto")
+    role: ClassVar[Any] = "coupling"
+    auto_strength: ClassVar[float] = 1.0
+
+    def feature(self, rec: Recording) -> Feature:
+        return Filtered(None, self.basis.over_time(rec.dt), 1, (rec.n_neurons,))
