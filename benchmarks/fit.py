@@ -113,10 +113,10 @@ def compare(name, options, folder):
     np.save(Path(folder, "ridge"), problem.ridge)
     for dtype in ("float32", "float64") if options.peers else ():
         np.save(Path(folder, dtype), np.ascontiguousarray(problem.design[:, :-1], dtype))
-    narrow, reached = n_columns < 150, {}
+    reached = {}
     for peer in options.peers:
-        neurons = spread(by_rate, 16 if PEERS[peer].population else 8 if narrow else options.sample)
-        neurons = by_rate if PEERS[peer].population and narrow else neurons
+        affordable = max(options.sample, int(1e10 / (n_bins * n_columns**2)))
+        neurons = spread(by_rate, max(affordable, 16) if PEERS[peer].population else affordable)
         factor = len(by_rate) / len(neurons)
         scaled = f"; scaled from {len(neurons)} neurons" * (factor > 1)
         result = best_of_peer(peer, folder, neurons, gap_of, options.limit)
@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--scale", type=float, default=1, help="share of the neurons and the time")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sample", type=int, default=3, help="neurons a peer fits, if wide")
+    parser.add_argument("--sample", type=int, default=3, help="the fewest neurons that a peer fits")
     parser.add_argument("--check", type=int, default=16, help="neurons to check by Newton's method")
     parser.add_argument("--limit", type=float, default=120, help="seconds for one try by a peer")
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""`X.T @ diag(c) @ X` for one neuron's leading columns: exactly, or from a sample of the bins."""
+"""`X.T @ diag(c) @ X` for one neuron's focus: the intercept, its own columns and some shared ones."""
 
 from dataclasses import dataclass
 
@@ -9,76 +9,118 @@ from jaxtyping import Array, Float, Int
 
 from neurojax.core.design import Chunk
 
+_TAIL = 0.1  # the share of a sample that is spread evenly, for columns that are on at low rates
+
 
 @dataclass(frozen=True)
-class ExactGram:
-    """Sums over every bin, for the intercept, the own columns and `n_shared` shared ones."""
+class SummedGram:
+    """A sum over one bin in `stride`, so never more than `stride` times the truth.
+
+    With `paired`, the products of the shared columns are formed first. That serves many neurons
+    with one matrix product, and pays where they outnumber the columns.
+    """
 
     n_shared: int
+    stride: int = 1
+    paired: bool = False
 
-    def start(self, size: int, capacity: int, like: Array) -> Float[Array, "focus focus"]:
-        """An empty sum, for `size` columns."""
-        return jnp.zeros((size, size))
+    def thin(self, chunk: Chunk, index: Int[Array, ""]) -> Chunk:
+        """The bins of a chunk that are used."""
+
+        def keep(array: Array) -> Array:
+            runs = array.reshape(*array.shape[:-1], array.shape[-1] // self.stride, self.stride)
+            return jax.lax.dynamic_index_in_dim(runs, index % self.stride, -1, keepdims=False)
+
+        return jax.tree.map(keep, chunk) if self.stride > 1 else chunk
+
+    def start(self, size: int, capacity: int, like: Array) -> Float[Array, " entry"]:
+        """An empty sum, for a focus of `size` columns."""
+        return jnp.zeros(self._positions(size).max() + 1)
 
     def add(
-        self, total: Array, index: Array, rows: Chunk, curvature: Array, diagonal: Array
-    ) -> Float[Array, "focus focus"]:
+        self, total: Array, index: Array, rows: Chunk, curvature: Array
+    ) -> Float[Array, " entry"]:
         """Take in one chunk."""
-        columns = jnp.vstack([jnp.ones_like(curvature), rows.own, rows.shared[: self.n_shared]])
-        return total + jnp.dot(columns * curvature, columns.T, precision="highest")
+        shared = jnp.vstack(
+            [jnp.ones_like(rows.shared, shape=len(curvature)), rows.shared[: self.n_shared]]
+        )
+        if not self.paired:
+            columns = jnp.vstack([shared[:1], rows.own, shared[1:]])
+            return total + ((columns * curvature) @ columns.T).ravel()
+        first, second = np.triu_indices(len(shared))
+        own = rows.own * curvature
+        parts = [curvature @ (shared[first] * shared[second]).T, own @ shared.T, own @ rows.own.T]
+        return total + jnp.concatenate([part.ravel() for part in parts])
 
-    def finish(self, total: Array) -> Float[Array, "focus focus"]:
+    def finish(self, total: Array, size: int) -> Float[Array, "focus focus"]:
         """The matrix."""
-        return total
+        return self.stride * total[self._positions(size)]
 
-
-Sample = tuple[Float[Array, "row focus"], Float[Array, " focus"]]
+    def _positions(self, size: int) -> Int[np.ndarray, "focus focus"]:
+        """Where each entry of the matrix lies in the sum."""
+        if not self.paired:
+            return np.arange(size**2).reshape(size, size)
+        own, shared = np.arange(1, size - self.n_shared), np.r_[0, size - self.n_shared : size]
+        pairs = shared[np.array(np.triu_indices(len(shared)))]
+        grids = (
+            np.reshape(np.meshgrid(own, other, indexing="ij"), (2, -1)) for other in (shared, own)
+        )
+        row, column = np.hstack([pairs, *grids])
+        positions = np.empty((size, size), np.int32)
+        positions[row, column] = positions[column, row] = np.arange(len(row))
+        return np.maximum(positions, positions.T)
 
 
 @dataclass(frozen=True)
 class SampledGram:
-    """An unbiased estimate from `per_chunk` bins of each chunk. The methods are `ExactGram`'s.
+    """An unbiased estimate from `per_chunk` bins of each chunk. The methods are `SummedGram`'s.
 
-    A bin is drawn in proportion to its curvature times its leverage, `sum(x² / diagonal)`, where
-    `diagonal` is a guess at the result's. So the sample follows a rate that gathers in a few bins,
-    and still reaches the columns that matter only where the rate is low.
+    A bin is drawn in proportion to its curvature, so the sample follows a rate that gathers in a
+    few bins; and to its leverage, so that it reaches the columns that are seldom on.
     """
 
     n_shared: int
     per_chunk: int
 
-    def start(self, size: int, capacity: int, like: Array) -> Sample:
-        return jnp.zeros_like(like, shape=(capacity * self.per_chunk, size)), jnp.zeros(size)
+    def thin(self, chunk: Chunk, index: Int[Array, ""]) -> Chunk:
+        return chunk
+
+    def start(self, size: int, capacity: int, like: Array) -> Float[Array, "row focus"]:
+        return jnp.zeros_like(like, shape=(capacity * self.per_chunk, size))
 
     def add(
-        self, total: Sample, index: Array, rows: Chunk, curvature: Array, diagonal: Array
-    ) -> Sample:
+        self, total: Array, index: Array, rows: Chunk, curvature: Array
+    ) -> Float[Array, "row focus"]:
         shared = rows.shared[: self.n_shared]
-        one, own_scale, scale = jnp.split(1 / diagonal.astype(shared.dtype), [1, 1 + len(rows.own)])
-        leverage = one + own_scale @ rows.own**2 + scale @ shared**2
-        picked, mass = _pick(curvature * leverage, self.per_chunk, index)
+        squares = shared**2
+        leverage = (1 / (squares.sum(axis=1) + 1e-6)) @ squares + 1 / len(curvature)
+        leverage += (rows.own**2).sum(axis=0) * len(rows.own) / ((rows.own**2).sum() + 1e-6)
+        chance = (curvature + _TAIL * curvature.mean()) * leverage
+        picked, mass = _pick(chance, self.per_chunk, index)
         drawn = jnp.hstack([jnp.ones_like(mass)[:, None], rows.own.T[picked], shared.T[picked]])
-        drawn *= jnp.sqrt(mass / leverage[picked])[:, None]
-        sample = jax.lax.dynamic_update_slice_in_dim(total[0], drawn, index * self.per_chunk, 0)
-        squares = [curvature.sum()[None], rows.own**2 @ curvature, curvature @ shared.T**2]
-        return sample, total[1] + jnp.concatenate(squares)
+        drawn *= jnp.sqrt(mass * curvature[picked] / (chance[picked] + 1e-30))[:, None]
+        return jax.lax.dynamic_update_slice_in_dim(total, drawn, index * self.per_chunk, 0)
 
-    def finish(self, total: Sample) -> Float[Array, "focus focus"]:
-        sample, exact_diagonal = total
-        gram = jnp.dot(sample.T, sample, precision="highest").astype(exact_diagonal.dtype)
-        # Only a column that the sample all but missed is topped up: noise on the rest of the
-        # diagonal would hide the small eigenvalues.
-        return gram + jnp.diag(jnp.maximum(exact_diagonal / 3 - jnp.diag(gram), 0))
+    def finish(self, total: Array, size: int) -> Float[Array, "focus focus"]:
+        return total.T @ total
+
+
+Gram = SummedGram | SampledGram
 
 
 def _pick(
     mass: Float[Array, " time"], count: int, seed: Int[Array, ""]
 ) -> tuple[Int[Array, " count"], Float[Array, " count"]]:
-    """One bin from each of `count` interleaved groups, in proportion to mass; the groups' masses."""
+    """One bin from each of `count` groups, in proportion to its mass; and each group's mass."""
     size = len(mass)
     clocks = np.random.default_rng(0).exponential(size=2 * size).astype(mass.dtype)
     speeds = jax.lax.dynamic_slice_in_dim(1 / clocks, seed * 389 % size, size)
-    race = (mass * speeds).reshape(-1, count)
-    bins = jnp.arange(size, dtype=jnp.int32).reshape(-1, count)
-    winners = jnp.where(race == race.max(axis=0), bins, 0).max(axis=0)
-    return winners, mass.reshape(-1, count).sum(axis=0)
+    # Groups are interleaved, to part the neighbours in a burst, and laid along the longer axis.
+    axis = int(count**2 < size)
+    mass, speeds, bins = (
+        jnp.moveaxis(array.reshape(-1, count), 0, axis)
+        for array in (mass, speeds, jnp.arange(size, dtype=mass.dtype))
+    )
+    race = mass * speeds
+    winners = jnp.where(race == race.max(axis, keepdims=True), bins, 0).max(axis)
+    return winners.astype(jnp.int32), mass.sum(axis)

@@ -6,6 +6,7 @@ neurons' matrix-vector products become one matrix product.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -82,32 +83,71 @@ class Design(eqx.Module):
         return jnp.concatenate([values.sum()[None], own, shared])
 
 
+class Part(Design):
+    """One in every `step` chunks of a design, from chunk `first`."""
+
+    whole: Design
+    first: Int[Any, ""]
+    step: int = eqx.field(static=True)
+
+    @property
+    def n_chunks(self) -> Int[Array, ""]:
+        return jax.lax.div(self.whole.n_chunks - self.first + self.step - 1, jnp.int32(self.step))
+
+    @property
+    def capacity(self) -> int:
+        return -(-self.whole.capacity // self.step)
+
+    @property
+    def precision(self) -> str:
+        return self.whole.precision
+
+    def chunk(self, index: Int[Array, ""]) -> Chunk:
+        return self.whole.chunk(self.first + index * self.step)
+
+
 class StoredDesign(Design):
-    """A design whose chunks are kept in memory."""
+    """A design whose chunks are kept in memory.
+
+    Where each neuron's own columns are also among the shared ones, `own_at` is their range there,
+    and they are kept only once.
+    """
 
     chunks: Chunk
     n_chunks: Int[Array, ""]
     capacity: int = eqx.field(static=True)
     precision: str = eqx.field(static=True)
+    own_at: range | None = eqx.field(static=True)
 
     def chunk(self, index: Int[Array, ""]) -> Chunk:
-        return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False), self.chunks)
+        def at_index(array: Array) -> Array:
+            return jax.lax.dynamic_index_in_dim(
+                array, index, 0, False, allow_negative_indices=False
+            )
+
+        chunk = jax.tree.map(at_index, self.chunks)
+        if self.own_at is None:
+            return chunk
+        own = chunk.shared[self.own_at.start : self.own_at.stop]
+        return chunk._replace(own=own.reshape(len(chunk.response), -1, own.shape[1]))
 
 
-def store(design: Design) -> StoredDesign:
+def store(design: Design, own_at: range | None = None) -> StoredDesign:
     """Compute every chunk once."""
 
-    def keep(chunks: Chunk, index: Array, chunk: Chunk) -> Chunk:
-        return jax.tree.map(
-            lambda kept, new: jax.lax.dynamic_update_index_in_dim(kept, new, index, 0),
-            chunks,
-            chunk,
-        )
+    @jax.jit  # traced once, for its shapes and for the loop
+    def kept(design: Design, index: Array) -> Chunk:
+        chunk = design.chunk(index)
+        return chunk if own_at is None else chunk._replace(own=chunk.own[:, :0])
 
-    room = jax.tree.map(
-        lambda a: jnp.empty((design.capacity, *a.shape), a.dtype), design.abstract_chunk()
-    )
-    return StoredDesign(design.fold(keep, room), design.n_chunks, design.capacity, design.precision)
+    def keep(index: Array, chunks: Chunk) -> Chunk:
+        write = partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
+        return jax.tree.map(write, chunks, kept(design, index))
+
+    shapes = kept.eval_shape(design, jnp.int32(0))
+    room = jax.tree.map(lambda a: jax.lax.empty((design.capacity, *a.shape), a.dtype), shapes)
+    chunks = jax.lax.fori_loop(jnp.int32(0), design.n_chunks, keep, room)
+    return StoredDesign(chunks, design.n_chunks, design.capacity, design.precision, own_at)
 
 
 def filter_blocks(

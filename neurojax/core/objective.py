@@ -1,4 +1,4 @@
-"""What the solver minimizes for one neuron, with its derivatives, in one pass over the design."""
+"""What the solver minimizes for one neuron: sums over the bins, then the objective from those."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from neurojax.core.curvature import ExactGram, SampledGram
+from neurojax.core.curvature import Gram
 from neurojax.core.design import Chunk, Design
 
 
@@ -16,6 +16,9 @@ class Likelihood(Protocol):
 
     def kernel(self, predictor: Array, response: Array, attempts: Array | None) -> Array:
         """The part of each bin's log-likelihood that depends on the predictor."""
+
+    def attempts(self, given: Array | None) -> Any:
+        """What the link's output is multiplied by, to give the expected response."""
 
     def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
         """The negative log-likelihood, up to a constant, given the kernels' negated sum."""
@@ -29,68 +32,77 @@ def where_scored(rows: Chunk, function: Any, predictor: Float[Array, " time"]) -
 
 
 class Evaluation(NamedTuple):
-    """The objective at a point. The Hessian is of the leading columns, and only on request."""
+    """A function's value and gradient."""
 
-    value: Float[Array, ""]
-    gradient: Float[Array, " weight"]
-    hessian: Float[Array, "focus focus"] | None
+    value: Float[Any, ""]
+    gradient: Float[Any, " weight"]
 
 
-class Objective(eqx.Module):
-    """The negative log-likelihood, less constants, plus `sum(ridge * w²) / 2`.
+class Loss(eqx.Module):
+    """The negated sum of the likelihood's kernels. The losses of a design's parts add up.
 
     A chunk is computed in the design's type, and chunks are summed in that of the weights.
     """
 
     design: Design
     likelihood: Likelihood
-    ridge: Float[Array, " weight"]
-    free: Bool[Array, "neuron weight"]
-    n_bins: Float[Array, " neuron"]
-    sum_of_squares: Float[Array, " neuron"]
 
-    def evaluate(
-        self,
-        weights: Float[Array, " weight"],
-        neuron: Int[Array, ""],
-        gram: ExactGram | SampledGram | None = None,
-        diagonal: Any = None,
-    ) -> Evaluation:
-        """One pass. With `gram`, also the Hessian, at whose diagonal `diagonal` is a guess."""
+    def evaluate(self, weights: Float[Array, " weight"], neuron: Int[Array, ""]) -> Evaluation:
+        """The value and the gradient, in one pass."""
 
-        def add(totals: Any, index: Array, chunk: Chunk) -> Any:
+        def add(total: Evaluation, _: Array, chunk: Chunk) -> Evaluation:
             rows = chunk.of(neuron)
+            value, slopes = jax.value_and_grad(self._of)(self.design.predictor(rows, weights), rows)
+            gradient = self.design.transposed(rows, slopes)
+            return Evaluation(total.value + value, total.gradient + gradient)
+
+        zeros = 0 * weights  # batched from the start, which spares vmap a second trace of the loop
+        return self.design.fold(add, Evaluation(zeros[0], zeros))
+
+    def hessian(
+        self, weights: Float[Array, " weight"], neuron: Int[Array, ""], gram: Gram
+    ) -> Float[Array, "focus focus"]:
+        """Of the leading weights, leaving out any bin whose curvature is negative."""
+
+        def add(total: Array, index: Array, chunk: Chunk) -> Array:
+            rows = gram.thin(chunk, index).of(neuron)
             predictor = self.design.predictor(rows, weights)
-            ones = jnp.ones_like(predictor)
+            _, curvature = jax.jvp(
+                lambda at: jax.grad(self._of)(at, rows), [predictor], [jnp.ones_like(predictor)]
+            )
+            return gram.add(total, index, rows, jnp.maximum(curvature, 0))
 
-            def losses_and_slopes(at: Array) -> tuple[Array, Array]:
-                losses, pull = jax.vjp(lambda p: -where_scored(rows, self.likelihood.kernel, p), at)
-                return losses, pull(ones)[0]
+        like = self.design.abstract_chunk()
+        size = 1 + like.own.shape[1] + gram.n_shared
+        start = gram.start(size, self.design.capacity, like.shared)
+        return gram.finish(self.design.fold(add, start), size)
 
-            loss, gradient, hessian = totals
-            if gram is None:
-                losses, slopes = losses_and_slopes(predictor)
-            else:
-                (losses, slopes), (_, bends) = jax.jvp(losses_and_slopes, [predictor], [ones])
-                hessian = gram.add(hessian, index, rows, jnp.maximum(bends, 0), diagonal)
-            return loss + losses.sum(), gradient + self.design.transposed(rows, slopes), hessian
+    def _of(self, predictor: Float[Array, " time"], rows: Chunk) -> Float[Array, ""]:
+        return -where_scored(rows, self.likelihood.kernel, predictor).sum()
 
-        like = self.design.abstract_chunk().shared
-        empty = gram and gram.start(len(diagonal), self.design.capacity, like)
-        start = (jnp.zeros((), weights.dtype), jnp.zeros_like(weights), empty)
-        loss, gradient, hessian = self.design.fold(add, start)
-        value, factor = jax.value_and_grad(self.likelihood.profile)(
-            loss, self.n_bins[neuron], self.sum_of_squares[neuron]
-        )
+
+class Objective(eqx.Module):
+    """One neuron's negative log-likelihood, less constants, plus `sum(ridge * w²) / 2`."""
+
+    likelihood: Likelihood
+    ridge: Float[Any, " weight"]
+    free: Bool[Any, " weight"]
+    n_bins: Float[Any, ""]
+    sum_of_squares: Float[Any, ""]
+
+    def evaluate(self, weights: Float[Array, " weight"], loss: Evaluation) -> Evaluation:
+        """The value and the gradient, from those of the loss."""
+        value, slope = self._profile(loss)
         pull = self.ridge * weights
-        return Evaluation(
-            value + pull @ weights / 2,
-            jnp.where(self.free[neuron], factor * gradient + pull, 0),
-            factor * gram.finish(hessian) + jnp.diag(self.ridge[: len(diagonal)]) if gram else None,
-        )
+        gradient = jnp.where(self.free, slope * loss.gradient + pull, 0)
+        return Evaluation(value + jnp.sum(pull * weights) / 2, gradient)
 
-    def value(self, weights: Float[Array, " weight"], neuron: Int[Array, ""]) -> Float[Array, ""]:
-        """The objective alone, differentiable once."""
-        fixed = jax.lax.stop_gradient(weights)
-        value, gradient, _ = self.evaluate(fixed, neuron)
-        return value + jnp.nan_to_num(gradient) @ (weights - fixed)
+    def hessian(
+        self, loss: Evaluation, hessian: Float[Array, "focus focus"]
+    ) -> Float[Array, "focus focus"]:
+        """From that of the loss, with any extra parameters held."""
+        return self._profile(loss)[1] * hessian + jnp.diag(self.ridge[: len(hessian)])
+
+    def _profile(self, loss: Evaluation) -> tuple[Array, Array]:
+        profile = jax.value_and_grad(self.likelihood.profile)
+        return profile(loss.value, self.n_bins, self.sum_of_squares)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
@@ -27,16 +28,38 @@ class QuasiNewtonState(NamedTuple):
     best: Float[Array, " weight"]
     value: Float[Array, ""]
     gradient: Float[Array, " weight"]
-    moves: Float[Array, "memory weight"]  # oldest first
+    moves: Float[Array, "memory weight"]  # a ring, whose next slot is `count % memory`
     gradient_changes: Float[Array, "memory weight"]
+    products: Float[Array, "memory memory"]  # of each move with each change that is not older
+    count: Int[Array, ""]  # of the steps learned from
     step_size: Float[Array, ""]
-    recent_decrease: Float[Array, ""]
     gain: Float[Array, ""]
     status: Int[Array, ""]
 
 
+def initial_state(point: Any, memory: int) -> QuasiNewtonState:
+    """The state before any evaluation, for `(..., weight)` points in JAX or NumPy."""
+    xp, batch, size = point.__array_namespace__(), point.shape[:-1], point.shape[-1]
+
+    def full(value: float, *shape: int, dtype: Any = point.dtype) -> Any:
+        return xp.full((*batch, *shape), value, dtype=dtype)
+
+    return QuasiNewtonState(
+        best=point.copy(),
+        value=full(xp.inf),
+        gradient=full(0, size),
+        moves=full(0, memory, size),
+        gradient_changes=full(0, memory, size),
+        products=full(0, memory, memory),
+        count=full(0, dtype="int32"),
+        step_size=full(1),
+        gain=full(xp.inf),
+        status=full(Status.RUNNING, dtype="int32"),
+    )
+
+
 def quasi_newton(
-    tolerance: Any = 1e-6, memory: int = 10, noise: Any = 1e-6, patience: Any = 0.0
+    tolerance: Any = 1e-6, memory: int = 10, noise: Any = 1e-6, caution: Any = 0.0
 ) -> optax.GradientTransformationExtraArgs:
     """L-BFGS whose line search is spread over the updates.
 
@@ -52,10 +75,9 @@ def quasi_newton(
         tolerance: Converge when the predicted decrease is below this.
         memory: The number of earlier steps to learn from.
         noise: The objective's relative rounding error. Changes within it are judged by slope.
-        patience: For a rough `precondition`, whose predictions flatter: also wait until the sum of
-            past decreases, each weighted by `patience ** age`, is below 30 tolerances.
+        caution: For a rough `precondition`, whose predictions flatter most where progress is
+            slowest: after `k` steps, divide the tolerance by `1 + (caution * k)³`.
 
-    >>> import jax
     >>> solver, x = quasi_newton(), jnp.zeros(2)
     >>> state = solver.init(x)
     >>> while state.status == Status.RUNNING:
@@ -67,13 +89,7 @@ def quasi_newton(
     """
 
     def init(params: optax.Params) -> QuasiNewtonState:
-        point = ravel_pytree(params)[0]
-        zero, history = jnp.zeros((), point.dtype), jnp.zeros((memory, len(point)), point.dtype)
-        unknown, running = zero + jnp.inf, jnp.int32(Status.RUNNING)
-        gradient = jnp.zeros_like(point)
-        return QuasiNewtonState(
-            point, unknown, gradient, history, history, zero + 1, zero, unknown, running
-        )
+        return initial_state(ravel_pytree(params)[0], memory)
 
     def update(
         updates: optax.Updates,
@@ -85,12 +101,11 @@ def quasi_newton(
         **_: Any,
     ) -> tuple[optax.Updates, QuasiNewtonState]:
         (point, unravel), gradient = ravel_pytree(params), ravel_pytree(updates)[0]
-        state = _judge(state, point, value, gradient, noise, patience)
+        state = _judge(state, point, value, gradient, noise)
         direction = -_inverse_hessian_times_gradient(state, precondition)
         gain = -state.gradient @ direction / 2
-        settled = patience * state.recent_decrease < 30 * tolerance
-        converged = (gain < tolerance) & (settled | (gain < 1e-4 * tolerance))
-        stalled = ~jnp.isfinite(state.value + gain) | (state.step_size * gain < 1e-6 * tolerance)
+        converged = jnp.abs(gain) * (1 + (caution * state.count) ** 3) < tolerance
+        stalled = ~jnp.isfinite(state.value + gain) | (state.step_size * gain < 1e-8 * tolerance)
         verdict = jnp.where(stalled, Status.STALLED, Status.RUNNING)
         verdict = jnp.where(converged & jnp.isfinite(state.value), Status.CONVERGED, verdict)
         status = jnp.where(state.status == Status.RUNNING, verdict, state.status).astype(jnp.int32)
@@ -101,7 +116,7 @@ def quasi_newton(
 
 
 def _judge(
-    state: QuasiNewtonState, point: Array, value: Array, gradient: Array, noise: Any, patience: Any
+    state: QuasiNewtonState, point: Array, value: Array, gradient: Array, noise: Any
 ) -> QuasiNewtonState:
     """Accept the point and learn from it, or shorten the step."""
     move = point - state.best
@@ -113,37 +128,48 @@ def _judge(
     accepted &= jnp.isfinite(value + gradient.sum()) & (state.status == Status.RUNNING)
     learned = accepted & (slope_after - slope_before > -1e-6 * slope_before)
 
-    def remember(history: Array, latest: Array) -> Array:
-        return jnp.where(learned, jnp.concatenate([history, latest[None]])[1:], history)
-
+    if len(state.moves):
+        state = _learn(state, learned, move, gradient - state.gradient)
     # The minimum of the parabola through both points, unless the objective has blown up.
     shrink = jnp.clip(-slope_before / (2 * (change - slope_before)), 0.2, 0.5)
     shrink = jnp.where(jnp.isfinite(change), shrink, 0.1)
-    decrease = jnp.abs(slope_before + slope_after) / 2
     return state._replace(
         best=jnp.where(accepted, point, state.best),
         value=jnp.where(accepted, value, state.value),
         gradient=jnp.where(accepted, gradient, state.gradient),
-        moves=remember(state.moves, move),
-        gradient_changes=remember(state.gradient_changes, gradient - state.gradient),
         step_size=jnp.minimum(state.step_size * jnp.where(accepted, 4, shrink), 1),
-        recent_decrease=jnp.where(
-            accepted, patience * state.recent_decrease + decrease, state.recent_decrease
-        ),
+    )
+
+
+def _learn(state: QuasiNewtonState, wanted: Array, move: Array, change: Array) -> QuasiNewtonState:
+    """Put a step in the ring, in place. An index past the end drops the write."""
+    slot = jnp.where(wanted, state.count % len(state.moves), len(state.moves))
+    moves = state.moves.at[slot].set(move, mode="drop")
+    return state._replace(
+        moves=moves,
+        gradient_changes=state.gradient_changes.at[slot].set(change, mode="drop"),
+        products=state.products.at[:, slot].set(moves @ change, mode="drop"),
+        count=state.count + wanted,
     )
 
 
 def _inverse_hessian_times_gradient(state: QuasiNewtonState, precondition: Precondition) -> Array:
     """The two loops of L-BFGS, each written as a triangular solve."""
-    moves, changes = state.moves, state.gradient_changes
-    if not len(moves):
+    moves, changes, memory = state.moves, state.gradient_changes, len(state.moves)
+    if not memory:
         return precondition(state.gradient)
-    products = moves @ changes.T
-    curvatures = jnp.diag(products)
-    upper = products + jnp.diag(curvatures == 0)  # a slot not yet filled does nothing
-    alphas = solve_triangular(upper, moves @ state.gradient)
-    scale = jnp.where(
-        curvatures[-1] > 0, curvatures[-1] / (changes[-1] @ precondition(changes[-1])), 1
-    )
-    step = scale * precondition(state.gradient - alphas @ changes)
-    return step + solve_triangular(upper, curvatures * alphas - changes @ step, trans="T") @ moves
+    by_age = (state.count + jnp.arange(memory, dtype=jnp.int32)) % memory
+    by_slot = (jnp.arange(memory, dtype=jnp.int32) - state.count) % memory
+    curvatures = jnp.diag(state.products)
+    upper = (state.products + jnp.diag(curvatures == 0))[by_age][
+        :, by_age
+    ]  # empty slots do nothing
+
+    def solve(vector: Array, trans: str) -> Array:
+        return solve_triangular(upper, vector[by_age], trans=trans)[by_slot]
+
+    alphas = solve(moves @ state.gradient, "N")
+    latest = changes[by_age[-1]]
+    probe, step = jax.vmap(precondition)(jnp.stack([latest, state.gradient - alphas @ changes]))
+    step *= jnp.where(state.count > 0, upper[-1, -1] / jnp.sum(latest * probe), 1)
+    return step + solve(curvatures * alphas - changes @ step, "T") @ moves

@@ -88,7 +88,11 @@ class Bins:
 
     def centres(self) -> Float[np.ndarray, " bin"]:
         """The time of each bin's centre, in seconds."""
-        return np.repeat(self.epochs[:, 0], self.lengths) + (self.positions() + 0.5) * self.dt
+        centres = np.arange(0.5, len(self))
+        centres -= np.repeat(self.edges[:-1].astype(np.float64), self.lengths)
+        centres *= self.dt
+        centres += np.repeat(self.epochs[:, 0], self.lengths)
+        return centres
 
     def locate(
         self, ticks: Real[np.ndarray, " time"], rate: float = 1.0

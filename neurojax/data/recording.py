@@ -99,10 +99,14 @@ class Recording:
         if not len(ids) == len(set(ids)) == n_neurons:
             raise ValueError(f"unit_ids must be {n_neurons} distinct names, one for each neuron.")
         coverage = None
-        if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+        if values.dtype.kind == "f" and (missing := ~np.isfinite(values)).any():
+            if np.isinf(values[missing]).any():
+                raise ValueError(
+                    "responses has infinite values. Set them to NaN to leave them out."
+                )
             warn(f"{missing.sum()} responses are NaN. They are taken as unobserved.")
             coverage, values[missing] = Coverage.from_mask(~missing), 0
-        return cls(bins, range(len(bins)), ids, DenseResponses(values), coverage, tracks)
+        return cls(bins, range(len(bins)), ids, DenseResponses.of(values), coverage, tracks)
 
     @property
     def dt(self) -> float:
@@ -196,8 +200,7 @@ class Recording:
             f"Recording: {self.n_neurons} units, {len(self.epochs)} epochs, {duration:.6g} s in "
             f"{self.n_bins} bins of {self.dt:.6g} s"
         ]
-        low, high = self.store.extremes
-        if self.store.whole.all() and low.min() >= 0:
+        if self.store.most < np.inf:
             rates = np.percentile(totals / duration, [0, 50, 100])
             elsewhere = int(self.store.totals(range(len(self.bins))).sum() - totals.sum())
             fates = {"in bins": int(totals.sum()), "in the rest of the split": elsewhere}
@@ -205,7 +208,9 @@ class Recording:
             lines.append(f"  spikes: {', '.join(tally) or 'none'}")
             lines.append("  rates: {:.3g} to {:.3g} Hz, median {:.3g}".format(*rates[[0, 2, 1]]))
         else:
-            lines.append(f"  responses: real values from {low.min():.6g} to {high.max():.6g}")
+            lines.append(
+                f"  responses: real values, with a mean of {totals.mean() / self.n_bins:.6g}"
+            )
         if self.coverage is not None:
             partly = np.flatnonzero(
                 ~self.coverage.observed[self.coverage.starts < len(self.bins)].all(0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Real
+from jaxtyping import Bool, Int, Real
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,42 +28,48 @@ class SparseResponses:
         """Each neuron's sum over a range of bins."""
         return np.bincount(self.neurons[self._between(span)], minlength=self.n_neurons)
 
-    @cached_property
-    def extremes(self) -> Float[np.ndarray, "2 neuron"]:
-        """Each neuron's least and greatest response."""
+    def greatest(self) -> Int[np.ndarray, " neuron"]:
+        """Each neuron's greatest response."""
         first = np.flatnonzero(np.diff(self.bins * self.n_neurons + self.neurons, prepend=-1))
-        extremes = np.zeros((2, self.n_neurons), dtype=np.int64)
-        np.maximum.at(extremes[1], self.neurons[first], np.diff(first, append=len(self.bins)))
-        return extremes
+        greatest = np.zeros(self.n_neurons, dtype=np.int64)
+        np.maximum.at(greatest, self.neurons[first], np.diff(first, append=len(self.bins)))
+        return greatest
 
-    @property
-    def whole(self) -> Bool[np.ndarray, " neuron"]:
-        """Whether each neuron's responses are whole numbers."""
-        return np.ones(self.n_neurons, dtype=bool)
+    @cached_property
+    def most(self) -> float:
+        """The greatest count; infinite if the responses are not counts."""
+        return self.greatest().max()
 
 
 @dataclass(frozen=True, eq=False)
 class DenseResponses:
     """Responses that were given bin by bin. The methods are those of `SparseResponses`."""
 
-    values: Real[np.ndarray, "time neuron"]
+    values: Real[np.ndarray, "time neuron"]  # unsigned integers if they are counts, else float64
+
+    @classmethod
+    def of(cls, values: Real[np.ndarray, "time neuron"]) -> "DenseResponses":
+        """Keep finite values, counts in the smallest type that holds them."""
+        if values.min() >= 0 and (most := values.max()) < 2**32:
+            counts = values.astype(np.min_scalar_type(int(most)), copy=False)
+            if values.dtype.kind != "f" or np.array_equal(counts, values):
+                return cls(counts)
+        return cls(values.astype(np.float64, copy=False))
 
     def dense(self, span: range) -> Real[np.ndarray, "time neuron"]:
         values = self.values[span.start : span.stop]
         return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
     def totals(self, span: range) -> Real[np.ndarray, " neuron"]:
-        return self.values[span.start : span.stop].sum(axis=0, dtype=np.float64)
+        total = np.float64 if self.values.dtype.kind == "f" else np.int64
+        return self.values[span.start : span.stop].sum(axis=0, dtype=total)
+
+    def greatest(self) -> Real[np.ndarray, " neuron"]:
+        return self.values.max(axis=0)
 
     @cached_property
-    def extremes(self) -> Real[np.ndarray, "2 neuron"]:
-        return np.stack([self.values.min(axis=0), self.values.max(axis=0)])
-
-    @cached_property
-    def whole(self) -> Bool[np.ndarray, " neuron"]:
-        if self.values.dtype.kind != "f":
-            return np.ones(self.values.shape[1], dtype=bool)
-        return np.all(self.values == np.floor(self.values), axis=0)
+    def most(self) -> float:
+        return np.inf if self.values.dtype.kind == "f" else int(self.values.max())
 
 
 @dataclass(frozen=True, eq=False)

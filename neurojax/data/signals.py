@@ -1,10 +1,11 @@
 """Covariates at their own rates, and how each kind is brought onto the bins."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from neurojax.data.binning import Bins
@@ -157,16 +158,21 @@ class Track:
         assert self.times is not None
         steps = np.diff(self.times)
         interval = float(np.median(steps[steps > 0])) if steps.any() else bins.dt
-        max_gap = self.max_gap or _GAP * interval
+        gaps = np.flatnonzero(steps > (self.max_gap or _GAP * interval) + interval * 1e-6)
+        read = partial(
+            _interpolate if kind == "continuous" else _hold, self.times, values, gaps, interval
+        )
         if kind == "label" or interval > bins.dt * 1.001:
-            return _read_at(bins.centres(), self.times, values, kind, interval, max_gap)
-        binned = _average(bins, self.times, values)
-        empty = np.ones(len(bins) + 1, dtype=bool)
-        empty[bins.locate(self.times)[0]] = False
-        if empty[:-1].any():
-            centres = bins.centres()[empty[:-1]]
-            binned[empty[:-1]] = _read_at(centres, self.times, values, kind, interval, max_gap)
-        return binned
+            return read(bins.centres())
+        index = bins.locate(self.times)[0]
+        first = np.flatnonzero(np.diff(index, prepend=-2))
+        counts = np.diff(first, append=len(index)).reshape(-1, *[1] * (values.ndim - 1))
+        # The extra last row takes the samples outside the epochs, whose index is -1.
+        binned, empty = np.empty((len(bins) + 1, *values.shape[1:])), np.ones(len(bins) + 1, bool)
+        binned[index[first]], empty[index] = np.add.reduceat(values, first, axis=0) / counts, False
+        if (unfilled := np.flatnonzero(empty[:-1])).size:
+            binned[unfilled] = read(bins.centres()[unfilled])
+        return binned[:-1]
 
 
 def _fill_forward(values: np.ndarray) -> np.ndarray:
@@ -176,40 +182,31 @@ def _fill_forward(values: np.ndarray) -> np.ndarray:
     return np.take_along_axis(values, last, axis=0)
 
 
-def _average(bins: Bins, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The mean of the sorted samples in each bin; NaN where there are none."""
-    index = bins.locate(times)[0]
-    first = np.flatnonzero(np.diff(index, prepend=-2))
-    counts = np.diff(first, append=len(index)).reshape(-1, *[1] * (values.ndim - 1))
-    means = np.full((len(bins) + 1, *values.shape[1:]), np.nan)  # the last row takes index -1
-    means[index[first]] = np.add.reduceat(values, first, axis=0) / counts
-    return means[:-1]
+def _hold(
+    times: np.ndarray, values: np.ndarray, gaps: np.ndarray, interval: float, when: np.ndarray
+) -> Float[np.ndarray, "when *channel"]:
+    """The latest sample. One that is last, or before a gap (by index), lasts one interval."""
+    ends = np.append(gaps, len(times) - 1)
+    expiry = np.minimum(times[ends] + interval, np.append(times, np.inf)[ends + 1])
+    knots = np.insert(times, ends + 1, expiry) - interval * 1e-6  # rounding must not delay a sample
+    return np.insert(values, ends + 1, np.nan, axis=0)[np.searchsorted(knots, when, "right") - 1]
 
 
-def _read_at(
-    when: Float[np.ndarray, " bin"],
-    times: Float[np.ndarray, " sample"],
-    values: Shaped[np.ndarray, "sample *channel"],
-    kind: Kind,
-    interval: float,
-    max_gap: float,
-) -> np.ndarray:
-    """Held or interpolated values. Beside a long gap or an end, a sample lasts one interval."""
-    nudge = interval * 1e-6  # a sample that rounding puts just after `when` is at it
-    padded = np.r_[-np.inf, times, np.inf]
-    after = np.searchsorted(times, when + nudge, side="right")
-    since, until = when - padded[after], padded[after + 1] - when
-    bridged = (since + until <= max_gap + nudge) & np.isfinite(since + until)
-    left, right = np.maximum(after - 1, 0), np.minimum(after, len(times) - 1)
-    if kind == "continuous":
-        share = np.divide(since, since + until, out=(until < since) * 1.0, where=bridged)
-        right = np.where(share < 1e-6, left, right)
-        left = np.where(share == 1, right, left)
-        share = share.reshape(-1, *[1] * (values.ndim - 1))
-        read = values[left] + share * (values[right] - values[left])
-        near = np.minimum(since, until) <= interval
-    else:
-        read = values[left]
-        near = since <= interval
-    read[~(bridged | near)] = np.nan
-    return read
+def _interpolate(
+    times: np.ndarray, values: np.ndarray, gaps: np.ndarray, interval: float, when: np.ndarray
+) -> Float[np.ndarray, "when *channel"]:
+    """Straight lines between samples. Beside a gap or an end, a sample holds for one interval."""
+    left, right = times[gaps], times[gaps + 1]
+    reach = np.minimum(interval, (right - left) / 3)
+    inside = np.c_[left + reach, (left + right) / 2, right - reach].ravel()
+    knots = np.r_[
+        times[0] - interval, np.insert(times, (gaps + 1).repeat(3), inside), times[-1] + interval
+    ]
+    missing = len(times)
+    samples = np.c_[gaps, np.full_like(gaps, missing), gaps + 1].ravel()
+    samples = np.r_[0, np.insert(np.arange(missing), (gaps + 1).repeat(3), samples), missing - 1]
+    channels = [
+        np.interp(when, knots, np.append(channel, np.nan)[samples], left=np.nan, right=np.nan)
+        for channel in values.reshape(len(values), -1).T
+    ]
+    return np.stack(channels, axis=1).reshape(-1, *values.shape[1:])

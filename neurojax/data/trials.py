@@ -39,8 +39,6 @@ def join_responses(responses: Any) -> tuple[Real[np.ndarray, "time neuron"], lis
         raise ValueError(
             f"responses must hold numbers; got shape {values.shape} of {values.dtype}."
         )
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise ValueError("responses has infinite values. Set them to NaN to leave them out.")
     return values.view(np.uint8) if values.dtype == bool else values, [len(t) for t in trials]
 
 

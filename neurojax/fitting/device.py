@@ -2,18 +2,23 @@
 
 import contextlib
 import functools
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from neurojax.model.binding import CHUNK, power_of_two
 
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _CPU_MEMORY = 4e9
+_MOST_THREADS = 8
 
 # Tuning Triton's products is most of a cold fit on a GPU, and gains a tenth. The CPU accepts the
 # option, but it raises inside another jit or grad: so `compiled` is for the host boundary alone.
@@ -29,6 +34,53 @@ def exact_arithmetic() -> Iterator[None]:
         yield
 
 
+def quiet_blas() -> contextlib.AbstractContextManager:
+    """Keep BLAS to one thread on a CPU: its others spin after each call, and starve the passes."""
+    return _blas().limit(limits=1 if jax.default_backend() == "cpu" else None, user_api="blas")
+
+
+_blas = functools.cache(ThreadpoolController)
+
+
+def for_each(parts: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """`function(part, *arguments)` for each part of a design, each in a thread of its own.
+
+    XLA's own threads share out each operation, which gains little on the many small ones of a
+    chunk. Whole passes, side by side, keep every core busy.
+    """
+    device = jax.config.jax_default_device  # like precision, it is a setting of the thread
+
+    def run(part: Any) -> Any:
+        with exact_arithmetic(), jax.default_device(device):
+            return jax.block_until_ready(function(part, *arguments))
+
+    others = [_workers(os.getpid()).submit(run, part) for part in parts[1:]]
+    return [
+        jax.block_until_ready(function(parts[0], *arguments)),
+        *(other.result() for other in others),
+    ]
+
+
+def total_over(parts: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    """The sum of the results of `for_each`, in NumPy."""
+    results = for_each(parts, function, *arguments)
+    with np.errstate(all="ignore"):  # a step that overshoots may give infinities
+        return jax.tree.map(
+            lambda *terms: functools.reduce(np.add, map(np.asarray, terms)), *results
+        )
+
+
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="neurojax")
+
+
+def _threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
 @dataclass(frozen=True)
 class Device:
     """Settings for the default JAX device.
@@ -38,19 +90,22 @@ class Device:
         alignment: Columns and batches of neurons are padded to a multiple of this.
         precision: Of the two large float32 products of a pass.
         largest_chunk: In bins.
+        threads: How many parts of the design are worked on at once.
     """
 
     memory: float
     alignment: int = 1
     precision: str = "highest"
     largest_chunk: int = CHUNK
+    threads: int = 1
 
     @classmethod
     def default(cls, memory: str | float | None = None) -> "Device":
         """The settings, with the user's `memory=` if there is one."""
-        device = jax.devices()[0]
+        device = jax.config.jax_default_device or jax.devices()[0]
+        device = jax.devices(device)[0] if isinstance(device, str) else device
         if device.platform != "gpu":
-            return cls(_parse_bytes(_CPU_MEMORY if memory is None else memory))
+            return cls(_parse_bytes(_CPU_MEMORY if memory is None else memory), threads=_threads())
         if memory is None:
             memory = 0.7 * (device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)
         # Three bfloat16 products reach the float32 optimum at the speed of TF32, which does not.
@@ -61,7 +116,10 @@ class Device:
 
     def chunk(self, numbers_a_bin: int) -> int:
         """The bins in a chunk, so that a few float64 copies of it fit in memory."""
-        return min(self.largest_chunk, max(power_of_two(self.memory / numbers_a_bin / 200), 256))
+        return min(
+            self.largest_chunk,
+            max(power_of_two(self.memory / self.threads / numbers_a_bin / 200), 256),
+        )
 
 
 def _parse_bytes(memory: str | float) -> float:

@@ -6,7 +6,7 @@ import optax
 
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
-from neurojax.fitting.device import Device, exact_arithmetic
+from neurojax.fitting.device import Device, exact_arithmetic, quiet_blas
 from neurojax.fitting.result import Fit
 from neurojax.fitting.solve import solve
 from neurojax.messages import warn
@@ -42,7 +42,7 @@ def fit(
     layout = model.freeze(rec)
     chunk = device.chunk(layout.size + layout.n_neurons * (1 + layout.n_own))
     problem = model.bind(rec, replace(layout, alignment=device.alignment), chunk)
-    with exact_arithmetic():
+    with exact_arithmetic(), quiet_blas():
         solution = solve(problem, device, optimizer, max_passes)
     result = Fit(model, rec, problem, solution)
     for finding in reports.findings(result):

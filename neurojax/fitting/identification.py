@@ -5,18 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from neurojax.fitting.survey import Survey
+from neurojax.fitting.survey import Survey, unpenalized_shared, watches_own
 from neurojax.model.features import Timed
 from neurojax.model.layout import Layout
 from neurojax.model.streaming import Standardization
 
 _DEPENDENT = 1e-13  # the share of a column's sum of squares that earlier columns leave unexplained
-
-
-def unpenalized_shared(layout: Layout) -> Int[np.ndarray, " column"]:
-    """The flat indices of the shared columns that have no penalty."""
-    spans = [np.r_[layout.slice(term)] for term in layout.shared if not term.ridge]
-    return np.concatenate([np.empty(0, int), *spans])
 
 
 @dataclass(frozen=True)
@@ -28,13 +22,19 @@ class Identification:
         partitions: Directions, in the user's units, in which the model is flat by construction:
             splines or dummies that sum to the intercept.
         collinear: The flat indices of each other set of dependent columns. The last is held at 0.
-        unbounded: The weights whose columns have one sign, and are zero at every spike.
+        limits: The sign of the infinity that a weight tends to, because its column has one sign
+            and is zero at every spike; otherwise 0.
     """
 
     free: Bool[np.ndarray, "neuron weight"]
     partitions: Float[np.ndarray, "direction weight"]
     collinear: list[list[int]]
-    unbounded: Bool[np.ndarray, "neuron weight"]
+    limits: Int[np.ndarray, "neuron weight"]
+
+    @property
+    def unbounded(self) -> Bool[np.ndarray, "neuron weight"]:
+        """The weights with no finite estimate."""
+        return self.limits != 0
 
     def centred(
         self, weights: Float[np.ndarray, "neuron weight"]
@@ -53,12 +53,12 @@ def identify(
     layout: Layout, totals: Survey, units: Standardization, log_like: bool
 ) -> Identification:
     """Read the survey. `log_like` says that the mean reaches zero only in the limit."""
-    shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own)
+    shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own * watches_own(layout))
     watched, unpenalized = np.r_[own, shared], layout.ridge() == 0
-    free, unbounded = layout.free(), np.zeros((layout.n_neurons, layout.size), dtype=bool)
+    free, limits = layout.free(), np.zeros((layout.n_neurons, layout.size), dtype=np.int8)
     one_sign = np.abs(totals.signed) > (1 - 1e-5) * totals.absolute
-    unbounded[:, watched] = log_like & one_sign & (totals.at_spikes == 0)
-    unbounded &= free & unpenalized
+    limits[:, watched] = -np.sign(totals.signed) * (log_like & one_sign & (totals.at_spikes == 0))
+    limits *= free & unpenalized
     free[:, watched] &= totals.absolute > 0
 
     skip = int(not layout.intercept)
@@ -70,7 +70,7 @@ def identify(
         np.diag(totals.exact_gram)[1:] * units.scale[shared], totals.exact_gram[0, 1:], 1e-6, 0
     )
     for term in layout.shared:
-        indicator[layout.slice(term)] |= term.feature.sums_to_one and term.bounded
+        indicator[layout.slices[term.name]] |= term.feature.sums_to_one and term.bounded
 
     partitions, collinear = [], []
     for held, relation in relations:
@@ -84,7 +84,7 @@ def identify(
             partitions.append(np.round(relation))
         else:
             collinear.append(involved.tolist())
-    return Identification(free, np.reshape(partitions, (-1, layout.size)), collinear, unbounded)
+    return Identification(free, np.reshape(partitions, (-1, layout.size)), collinear, limits)
 
 
 def _own_relations(layout: Layout) -> list[tuple[int, np.ndarray]]:
@@ -95,7 +95,9 @@ def _own_relations(layout: Layout) -> list[tuple[int, np.ndarray]]:
         return []
     longest = max(map(len, kernels))
     joined = np.hstack([np.pad(kernel, ((0, longest - len(kernel)), (0, 0))) for kernel in kernels])
-    return _relations(joined.T @ joined, np.r_[tuple(map(layout.slice, terms))], layout.size)
+    return _relations(
+        joined.T @ joined, np.r_[tuple(layout.slices[term.name] for term in terms)], layout.size
+    )
 
 
 def _relations(

@@ -1,24 +1,26 @@
 """Which metric to use when, chosen by cost. A neuron that a stage leaves unfinished goes on.
 
-1. Wide designs start on the shared metric, with each neuron's own for a few narrow terms.
-2. Then comes each neuron's own Hessian of every column, from a sample of the bins.
-3. Last is its exact Hessian, in float64. Small problems start here.
+- *Thinned*: a neuron's own Hessian of the narrow terms, from every few bins, and the shared metric
+  for the rest.
+- *Sampled*: its own Hessian of every column, from bins drawn where its rate is high.
+- *Exact*: its Hessian over all the bins, in float64.
 
 Costs are in floating-point operations at the matrix-product rate, for one neuron.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
 
-import numpy as np
-
-from neurojax.core.curvature import ExactGram, SampledGram
+from neurojax.core.curvature import Gram, SampledGram, SummedGram
 from neurojax.fitting.device import Device
 from neurojax.model.binding import power_of_two
 from neurojax.model.layout import Layout
 
-_ELEMENTWISE = 400  # the cost of a bin's likelihood, or of gathering one number
+_ELEMENTWISE = 200  # the cost of a bin's likelihood, or of gathering one number
 _SMALL = 1e9  # an exact Newton step for the whole population in some ten milliseconds
+_MOST_STRIDE = 16  # a thinned Hessian may flatter by this factor, and the tolerance allows for it
 
 
 @dataclass(frozen=True)
@@ -27,102 +29,124 @@ class Stage:
 
     Attributes:
         gram: How a neuron's own Hessian is made, and of which columns.
-        interval: The passes between its first two refreshes.
-        growth: The factor by which that interval grows.
+        focus: The size of that Hessian.
+        batches: The numbers of neurons for which a pass is compiled. The first is the most that
+            are worked on at a time.
+        refresh_batches: The same, for Hessians.
         passes: The most that a neuron gets.
-        slots: How many neurons are worked on at a time.
-        batches: The sizes of batch that get compiled, largest first.
-        tolerance, memory, patience: As for `quasi_newton`.
+        budget: The most that is spent on a neuron, in passes at a full batch's efficiency.
+        interval: The passes between the first two Hessians.
+        growth: The factor by which that interval grows.
+        radius: The longest step along a column that the Hessian missed, on the link's scale.
+        tolerance, memory, caution: As for `quasi_newton`.
     """
 
-    gram: ExactGram | SampledGram
-    interval: float
-    growth: float
-    passes: int
-    slots: int
+    gram: Gram
+    focus: int
     batches: tuple[int, ...]
+    refresh_batches: tuple[int, ...]
+    dtype: type
     tolerance: float
-    memory: int
-    patience: float = 0.0
+    passes: int
+    budget: float = math.inf
+    memory: int = 0
+    caution: float = 0.0
+    interval: float = 1.0
+    growth: float = 1.0
+    radius: float = 5.0
 
 
-@dataclass(frozen=True)
 class Planner:
-    """The sizes that the costs follow from."""
+    """Plans a fit from its sizes."""
 
-    layout: Layout
-    n_chunks: int
-    chunk: int
-    device: Device
+    def __init__(self, layout: Layout, n_chunks: int, chunk: int, device: Device) -> None:
+        self.n_neurons, self.n_own, self.size = layout.n_neurons, layout.n_own, layout.size
+        self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
+        self.device, self.n_shared = device, layout.n_shared
+        self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
+        self.pass_cost = self.n_rows * (4 * self.size + _ELEMENTWISE)
+        self.is_small = self.n_neurons * self.n_rows * (self.size**2 + _ELEMENTWISE) <= _SMALL
 
-    @property
-    def n_rows(self) -> int:
-        return self.n_chunks * self.chunk
+    def stages(self, dtype: type) -> list[Stage]:
+        """The default solver's stages, in order. The last is always exact."""
+        if self.is_small:
+            return [self._exact(few=False, tolerance=1e-8)]
+        exact, sampled = self._exact(few=True, tolerance=1e-5), self._sampled()
+        grams = [self._thinned(n_shared) for n_shared in (*self.prefixes, self.n_shared)]
+        thinned = [grams[0], *(gram for gram in grams if self._passes_for(gram) <= 2)][-1]
+        if thinned.n_shared == self.n_shared:
+            settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 30, "memory": 4, "growth": 1.1}
+            return [self._stage(thinned, dtype, few=False, **settings), exact]
+        price = self._passes_for(sampled)
+        settings = {"tolerance": 1e-4, "passes": 100, "memory": 8, "interval": max(price / 4, 3)}
+        if price <= 4:
+            return [self._stage(sampled, dtype, few=False, **settings), exact]
+        stragglers = self._stage(sampled, dtype, few=True, **settings)
+        # Stay on the shared metric until it has cost about what finishing on the sampled one would.
+        settings = {"tolerance": 2e-3, "caution": 1 / 6, "memory": 16, "growth": 1.4}
+        shared = self._stage(thinned, dtype, False, passes=300, budget=40 + 2 * price, **settings)
+        return [shared, stragglers, exact]
 
-    @property
-    def is_small(self) -> bool:
-        """Whether exact Newton steps are so cheap that nothing else is worth compiling."""
-        return self.layout.n_neurons * self.n_rows * (self.layout.size**2 + 200) <= _SMALL
+    def stage_for_optimizer(self) -> Stage:
+        """The one stage of the user's optimizer, where the Hessian serves to test convergence."""
+        gram = self._summed(self.n_shared, 1) if self.is_small else self._sampled()
+        interval = min(max(self._passes_for(gram), 1), 20)
+        settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 3000, "interval": interval}
+        return self._stage(gram, float, few=False, **settings)
 
-    def rows_per_chunk(self, rows: float) -> int:
-        """The sample of each chunk that gives about so many rows in all."""
+    def surveyed_rows(self) -> int:
+        """The bins of each chunk that go into the shared metric: up to half a pass's worth."""
+        affordable = min(self.n_neurons * self.n_rows / self.size, 100 * self.size)
+        return self._per_chunk(max(20 * self.size, affordable, 4096))
+
+    def _exact(self, few: bool, tolerance: float) -> Stage:
+        gram = self._summed(self.n_shared, 1)
+        return self._stage(gram, float, few, tolerance=tolerance, passes=200, radius=math.inf)
+
+    def _per_chunk(self, rows: float) -> int:
         return min(max(power_of_two(rows / self.n_chunks / 1.4), 4), self.chunk)
 
-    def stages(self, own_solver: bool) -> list[Stage]:
-        """The stages, in order. Another optimizer gets one, whose metric is only its test."""
-        everything = self.layout.n_shared
-        exact = self._stage(ExactGram(everything), 1, 1, 200, 1e-8, 0, few=not self.is_small)
-        passes = self._refresh_cost(everything) / self._pass_cost
-        sampled = self._stage(self._sampled(everything), max(passes / 4, 2), 1, 100, 1e-5, 8)
-        if not own_solver:
-            stage = exact if self.is_small else replace(sampled, interval=min(4 * passes, 50))
-            return [replace(stage, passes=3000, tolerance=2e-4)]
-        if self.is_small:
-            return [exact]
-        exact = replace(exact, tolerance=1e-5)
-        if passes <= 4:
-            return [sampled, exact]
-        widths = np.cumsum([0] + [term.size for term in self.layout.shared])
-        narrow = [n for n in widths[:-1] if self._refresh_cost(n) <= 2 * self._pass_cost]
-        gram = self._sampled(int(max(narrow, default=0)))
-        shared = self._stage(gram, 1, 1.6, int(20 + passes / 2), 2e-4, 16)
-        sampled = self._stage(sampled.gram, sampled.interval, 1, 100, 1e-4, 8, few=True)
-        return [replace(shared, patience=0.6), sampled, exact]
+    def _summed(self, n_shared: int, stride: int) -> SummedGram:
+        return SummedGram(n_shared, stride, paired=n_shared <= min(2 * self.n_neurons, 64))
 
-    @property
-    def _pass_cost(self) -> float:
-        return self.n_rows * (4 * self.layout.size + _ELEMENTWISE)
+    def _thinned(self, n_shared: int) -> SummedGram:
+        rows = max(100 * (1 + self.n_own + n_shared), 2048)
+        return self._summed(n_shared, min(power_of_two(self.n_rows / rows / 1.99), _MOST_STRIDE))
 
-    def _focus(self, n_shared: int) -> int:
-        return 1 + self.layout.n_own + n_shared
+    def _sampled(self) -> SampledGram:
+        affordable = self.pass_cost / (self.size * (2 * self.size + _ELEMENTWISE))
+        rows = max(8 * self.size, min(affordable, 32 * self.size), 1024)
+        return SampledGram(self.n_shared, self._per_chunk(rows))
 
-    def _sampled(self, n_shared: int) -> SampledGram:
-        return SampledGram(n_shared, self.rows_per_chunk(max(8 * self._focus(n_shared), 1024)))
+    def _passes_for(self, gram: Gram) -> float:
+        """The cost of one Hessian, in passes."""
+        focus = 1 + self.n_own + gram.n_shared
+        if isinstance(gram, SampledGram):
+            reading, rows = 1.5, float(gram.per_chunk * self.n_chunks)
+            per_row = focus * (2 * focus + _ELEMENTWISE)
+        else:
+            reading, rows = 1 / gram.stride, self.n_rows / gram.stride
+            per_row = (2 if gram.paired else 4) * focus**2
+        return reading + (rows * per_row + 2 * focus**3) / self.pass_cost
 
-    def _refresh_cost(self, n_shared: int) -> float:
-        focus, rows = self._focus(n_shared), self._sampled(n_shared).per_chunk * self.n_chunks
-        sampling = self.n_rows * (4 * focus + _ELEMENTWISE) + rows * focus * _ELEMENTWISE
-        return sampling + 2 * rows * focus**2 + 2 * focus**3
+    def _stage(self, gram: Gram, dtype: type, few: bool, **settings: Any) -> Stage:
+        """A stage with as many slots as memory allows; or, for stragglers, with `few`."""
+        focus, room = 1 + self.n_own + gram.n_shared, self.device.memory / 6
+        history = 3 * settings.get("memory", 4) * self.size
+        slots = min(self.n_neurons, room / (8 * (4 * focus**2 + history + 4 * self.chunk)))
+        if few:  # every slot's Hessian is factorized at a refresh, so large ones get the fewest
+            slots = min(slots, (8 if focus > 300 else 32) * self.device.alignment)
+        sampled = isinstance(gram, SampledGram)
+        rows = gram.per_chunk * self.n_chunks if sampled else 4 * self.chunk / gram.stride  # type: ignore[union-attr]
+        refreshed = min(slots, room / (4 * focus * (3 * self.device.threads * focus + rows)))
+        batches = self._ladder(slots, self.pass_cost, 4)
+        refresh_batches = self._ladder(refreshed, self.pass_cost * self._passes_for(gram), 8)
+        return Stage(gram, focus, batches, refresh_batches, dtype, **settings)
 
-    def _stage(
-        self,
-        gram: ExactGram | SampledGram,
-        interval: float,
-        growth: float,
-        passes: int,
-        tolerance: float,
-        memory: int,
-        few: bool = False,
-    ) -> Stage:
-        """`few` says that the stage is for stragglers."""
-        focus, align = self._focus(gram.n_shared), self.device.alignment
-        rows = gram.per_chunk * self.n_chunks if isinstance(gram, SampledGram) else self.chunk
-        numbers = focus * (3 * focus + 2 * rows) + 4 * memory * self.layout.size + 8 * self.chunk
-        room = max(int(self.device.memory / 6 / (8 * numbers)), 1)
-        slots = min(self.layout.n_neurons, room, 16 * align if few else room)
-        ratio = 2 if slots * self._pass_cost > 4e10 * align and not few else 4
-        batches = [slots]
-        while batches[-1] > (4 if few else 12) * align and batches[-1] * self._pass_cost > 1e9:
-            batches.append(math.ceil(batches[-1] / ratio / 4) * 4)
-        padded = tuple(math.ceil(n / align) * align if n >= align else n for n in batches)
-        return Stage(gram, interval, growth, passes, slots, padded, tolerance, memory)
+    def _ladder(self, largest: float, cost: float, ratio: int) -> tuple[int, ...]:
+        """Sizes of batch, so close together that one between would not repay its compilation."""
+        sizes, align = [max(int(largest), 1)], self.device.alignment
+        ratio = 2 if largest * cost > 1e11 * align**2 else ratio
+        while sizes[-1] > 12 * align and sizes[-1] * cost > 5e7 * align**2:
+            sizes.append(math.ceil(sizes[-1] / ratio / 4) * 4)
+        return tuple(math.ceil(n / align) * align if n >= align else n for n in sizes)

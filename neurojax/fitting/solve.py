@@ -8,22 +8,21 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from neurojax.core import links
-from neurojax.core.curvature import ExactGram
-from neurojax.core.design import Design, store
-from neurojax.core.objective import Objective
+from neurojax.core.design import Part, store
+from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.descent import Outcome, descend
-from neurojax.fitting.device import Device, compiled
-from neurojax.fitting.identification import Identification, identify, unpenalized_shared
-from neurojax.fitting.plan import Planner
+from neurojax.fitting.device import Device, compiled, for_each
+from neurojax.fitting.identification import Identification, identify
+from neurojax.fitting.plan import Planner, Stage
 from neurojax.fitting.start import Start
 from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
 from neurojax.fitting.survey import Survey, standardize, survey
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import StreamedDesign
 
-_store = compiled(store)
 _WORDS = {Status.RUNNING: "pass limit", Status.CONVERGED: "converged", Status.STALLED: "stalled"}
+_store = compiled(store, static_argnums=1)
 
 
 @dataclass(frozen=True)
@@ -44,51 +43,51 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     streamed = jax.device_put(problem.design)  # the spikes go to the device once
     units = standardize(streamed)
     streamed = replace(streamed, standardization=jax.device_put(units))
-    ridge = layout.ridge() / units.scale**2
+    ridge, losses = layout.ridge() / units.scale**2, []
+    n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
+
+    def materialize(dtype: type) -> None:
+        losses.clear()  # one design at a time is in memory
+        parts = _materialize(streamed, dtype, device, n_parts)
+        losses.extend(Loss(part, family) for part in parts)
 
     # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
     single = family.counts and not planner.is_small and optimizer is None
-    for dtype in (np.float32, np.float64) if single else (np.float64,):
-        design = None  # the last one's memory is free before the next is made
-        design = _materialize(streamed, dtype, device)
-        watched = unpenalized_shared(layout) - 1 - layout.n_own
-        rows = planner.rows_per_chunk(max(20 * layout.size, 4096))
-        totals, constant = jax.device_get(survey(design, family, watched, rows))
-        log_like = family.counts and family.nonlinearity != links.rectified
-        found = identify(layout, totals, units, log_like)
-        start = Start.of(totals, constant, ridge, found.free.any(axis=0))
-        exactly_known = all(len(columns) == 1 for columns in found.collinear)
-        if dtype is np.float64 or (exactly_known and start.suits_float32(layout.intercept)):
+    for dtype in (np.float32, float) if single else (float,):
+        materialize(dtype)
+        totals = survey(losses, layout, planner.surveyed_rows())
+        found = identify(
+            layout, totals, units, family.counts and family.nonlinearity != links.rectified
+        )
+        start = Start.of(family, layout, totals, ridge, found)
+        independent = all(len(columns) == 1 for columns in found.collinear)
+        if dtype is float or (independent and start.suits_float32()):
             break
 
     silent = totals.sum_of_squares == 0
     idle = (totals.n_bins == 0) | (silent & layout.intercept & family.counts)
     status = np.where(idle, Status.CONVERGED, Status.RUNNING)
-    weights = start.weights(layout.intercept) * found.free
-    outcome = Outcome(weights, start.diagonals(), status, np.zeros_like(status))
-    constants = jax.device_put((ridge, found.free, totals.n_bins, totals.sum_of_squares))
-    for stage in planner.stages(own_solver=optimizer is None):
+    outcome = Outcome(start.weights, status, np.zeros_like(status))
+    ridges = np.broadcast_to(ridge, found.free.shape)
+    objectives = Objective(family, ridges, found.free, totals.n_bins, totals.sum_of_squares)
+    stages = planner.stages(dtype) if optimizer is None else [planner.stage_for_optimizer()]
+    for stage in stages:
         if max_passes is not None:
             left = max_passes - outcome.passes.max()
-            stage = replace(stage, passes=left if optimizer else min(stage.passes, left))
+            stage = replace(stage, passes=left if stage is stages[-1] else min(stage.passes, left))
         neurons = np.flatnonzero(outcome.status != Status.CONVERGED)
         if not neurons.size or stage.passes < 1:
             break
-        if isinstance(stage.gram, ExactGram) and dtype is np.float32:
-            design, dtype = None, np.float64
-            design = _materialize(streamed, dtype, device)
-        focus = 1 + layout.n_own + stage.gram.n_shared
-        stepper: Stepper = OptaxStepper(optimizer, stage.tolerance)
-        if optimizer is None:
-            shared = start.shared_metric(focus, layout.intercept) if focus < layout.size else None
-            noise = 1e-6 if dtype is np.float32 else 1e-13
-            stepper = QuasiNewtonStepper(
-                shared, stage.tolerance, noise, stage.patience, stage.memory
-            )
-        assert design is not None
-        objective = Objective(design, family, *constants)
-        descend(objective, jax.device_put(stepper), stage, neurons, focus, outcome)
-        del objective
+        if stage.dtype is not dtype:
+            materialize(dtype := stage.dtype)
+        descend(
+            losses,
+            objectives,
+            _stepper(stage, start, optimizer, losses[0]),
+            stage,
+            neurons,
+            outcome,
+        )
 
     weights = outcome.weights / units.scale
     weights[:, 0] -= weights @ units.centre
@@ -97,13 +96,21 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     return Solution(found.centred(weights), words, outcome.passes, totals, found)
 
 
-def _materialize(streamed: StreamedDesign, dtype: Any, device: Device) -> Design:
-    """The design in one floating type: stored, if that leaves room to work, or else streamed."""
+def _stepper(stage: Stage, start: Start, optimizer: Any, loss: Loss) -> Stepper:
+    if optimizer is not None:
+        return OptaxStepper(optimizer, loss, stage.tolerance)
+    shared = start.shared_metric(stage.focus, stage.dtype)
+    noise = 1e-6 if stage.dtype is np.float32 else 1e-13
+    return QuasiNewtonStepper(shared, stage.tolerance, noise, stage.caution, stage.memory)
+
+
+def _materialize(streamed: StreamedDesign, dtype: type, device: Device, n_parts: int) -> list[Any]:
+    """The design's parts in one floating type: stored, if that leaves room to work."""
     precision = device.precision if dtype is np.float32 else "highest"
     design = replace(streamed, dtype=dtype, precision=precision)
-    layout = design.layout
-    numbers = layout.n_shared + layout.n_neurons * (
-        layout.n_own + (0.25 if design.small_counts else 1)
-    )
-    size = design.scored.size * numbers * np.dtype(dtype).itemsize
-    return _store(design) if size <= 0.6 * device.memory else design
+    parts = [Part(design, np.int32(first), n_parts) for first in range(n_parts)]
+    layout, own_at = design.layout, design.layout.own_among_shared()
+    per_neuron = (layout.n_own if own_at is None else 0) + (0.25 if design.small_counts else 1)
+    numbers = design.scored.size * (layout.n_shared + layout.n_neurons * per_neuron)
+    fits = numbers * np.dtype(dtype).itemsize <= 0.6 * device.memory
+    return for_each(parts, _store, own_at) if fits else parts

@@ -1,13 +1,22 @@
 """The starting weights and the shared metric, from the survey. Small dense algebra, on the host."""
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
 
+import jax
 import numpy as np
 import scipy.linalg
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Float
 
-from neurojax.core.metric import SharedMetric
-from neurojax.fitting.survey import Constant, Survey
+from neurojax.core.metric import Pencil, SharedMetric
+from neurojax.fitting.device import compiled
+from neurojax.fitting.identification import Identification
+from neurojax.fitting.survey import Survey
+from neurojax.model.families import Family
+from neurojax.model.layout import Layout
+
+_FAR = 25.0  # where a weight with no finite estimate starts, rather than walk there step by step
 
 
 @dataclass(frozen=True)
@@ -17,71 +26,105 @@ class Start:
     Attributes:
         gram: The mean of `x x'` over the bins, with zeros for own columns and unused weights.
         curvature: Each neuron's, summed over the bins.
+        level: Each neuron's best constant predictor, nearly.
     """
 
-    totals: Survey
-    constant: Constant
     gram: Float[np.ndarray, "weight weight"]
     curvature: Float[np.ndarray, " neuron"]
+    level: Float[np.ndarray, " neuron"]
     ridge: Float[np.ndarray, " weight"]
-    n_own: int
+    identification: Identification
+    intercept: bool
 
     @classmethod
     def of(
         cls,
+        family: Family,
+        layout: Layout,
         totals: Survey,
-        constant: Constant,
         ridge: Float[np.ndarray, " weight"],
-        used: Bool[np.ndarray, " weight"],
+        identification: Identification,
     ) -> "Start":
-        """`used` marks the weights that are free in any neuron."""
-        n_own = len(ridge) - len(totals.sampled_gram)
-        shared, gram = np.r_[0, 1 + n_own : len(ridge)], np.zeros((len(ridge), len(ridge)))
+        """`ridge` is in the solver's units."""
+        used = identification.free.any(axis=0)
+        shared, gram = np.r_[0, 1 + layout.n_own : layout.size], np.zeros((layout.size,) * 2)
         gram[np.ix_(shared, shared)] = totals.sampled_gram / max(totals.sampled_gram[0, 0], 1)
         gram[1:] *= used[1:, None]
         gram[:, 1:] *= used[1:]
-        curvature = np.maximum(np.nan_to_num(constant.curvature) * totals.n_bins, 1e-6)
-        return cls(totals, constant, gram, curvature, ridge, n_own)
+        n_bins = totals.n_bins.clip(min=1)
+        output, _ = family.constant(totals.response, totals.sum_of_squares, n_bins, totals.attempts)
+        outputs, predictors, curvatures = _tabulate(family)
+        nearest = np.interp(output, outputs, np.arange(len(outputs))).round().astype(int)
+        curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6)
+        level = predictors[nearest] - totals.offset / n_bins
+        return cls(gram, curvature, level, ridge, identification, layout.intercept)
 
-    def weights(self, intercept: bool) -> Float[np.ndarray, "neuron weight"]:
-        """The weights whose predictor is nearest to each neuron's best constant."""
-        level = self.constant.predictor - self.totals.offset / np.maximum(self.totals.n_bins, 1)
+    @property
+    def weights(self) -> Float[np.ndarray, "neuron weight"]:
+        """The weights whose predictor is nearest to each neuron's level."""
         ones = np.eye(1, len(self.ridge))[0]
-        if not intercept:
+        if not self.intercept:
             ones = np.append(0, _solve(self._typical()[1:, 1:], self.gram[1:, :1]))
-        return level[:, None] * ones
+        found = self.identification
+        return (self.level[:, None] * ones + _FAR * found.limits) * found.free
 
-    def diagonals(self) -> Float[np.ndarray, "neuron weight"]:
-        """A rough guess at the diagonal of each neuron's Hessian."""
-        squares = np.tile(np.diag(self.gram), (len(self.curvature), 1))
-        own = self.totals.absolute[:, : self.n_own] / np.maximum(self.totals.n_bins, 1)[:, None]
-        squares[:, 1 : 1 + self.n_own] = own
-        return self.curvature[:, None] * np.maximum(squares, 1e-6) + self.ridge
-
-    def suits_float32(self, intercept: bool) -> bool:
+    def suits_float32(self) -> bool:
         """Whether the busiest neuron's Hessian has no direction that rounding would hide."""
-        skip = int(not intercept)
+        skip = int(not self.intercept)
         hessian = (self.curvature.max() * self.gram + np.diag(self.ridge))[skip:, skip:]
-        if not np.isfinite(hessian).all():
+        try:
+            return bool(np.isfinite(np.linalg.cholesky(_lifted(hessian, -2e-6))).all())
+        except np.linalg.LinAlgError:
             return False
-        return scipy.linalg.lapack.dpotrf(_lifted(hessian, -2e-6))[1] == 0
 
-    def shared_metric(self, focus: int, intercept: bool) -> SharedMetric:
-        """The metric of the weights after the first `focus`."""
-        typical, inside = self._typical(), slice(int(not intercept), focus)
-        regression = np.zeros((focus, len(typical) - focus))
-        regression[inside] = _solve(typical[inside, inside], typical[inside, focus:])
-        rest = typical[focus:, focus:] - typical[focus:, :focus] @ regression
-        ridge = self.ridge[focus:]
-        # The lift covers the sample's rounding, and columns that it missed.
-        rest = _lifted(rest, 0) + np.diag(1e-6 * np.diag(typical)[focus:])
-        penalties, vectors = scipy.linalg.eigh(np.diag(ridge), rest, check_finite=False)
-        data = np.maximum(1 - penalties / np.median(self.curvature), 1e-9)
-        return SharedMetric(regression, vectors, data, np.maximum(penalties, 0))
+    def shared_metric(self, focus: int, dtype: type) -> SharedMetric | None:
+        """The metric of the weights after the first `focus`, if there are any."""
+        if focus == len(self.ridge):
+            return None
+        typical, cross = self._typical(), self.gram[:focus, focus:].copy()
+        cross[0] *= self.intercept
+        inner = typical[:focus, :focus].copy()
+        inner[0, 1:] = inner[1:, 0] = inner[0, 1:] * self.intercept
+        rest = typical[focus:, focus:] - cross.T @ _solve(inner, cross)
+
+        def pencil(matrix: np.ndarray, where: slice, dtype: type) -> Pencil:
+            # The lift covers the sample's rounding, and columns that it missed.
+            lifted = _lifted(matrix, 0) + np.diag(1e-6 * np.diag(typical)[where])
+            ridge, vectors = scipy.linalg.eigh(
+                np.diag(self.ridge[where]), lifted, check_finite=False
+            )
+            gram = np.maximum(1 - ridge / np.median(self.curvature), 1e-9)
+            parts: Any = (vectors.astype(dtype), gram, np.maximum(ridge, 0))
+            return Pencil(*parts)
+
+        return SharedMetric(
+            pencil(inner, np.s_[:focus], float), cross, pencil(rest, np.s_[focus:], dtype)
+        )
 
     def _typical(self) -> Float[np.ndarray, "weight weight"]:
         """The median neuron's Hessian, over its curvature."""
         return self.gram + np.diag(self.ridge / np.median(self.curvature))
+
+
+@lru_cache(maxsize=32)
+def _tabulate(family: Family) -> Float[np.ndarray, "3 point"]:
+    """The link's outputs, rising; their predictors; and the curvature there, for one attempt.
+
+    A user's link comes with no inverse. Of two predictors with one output, the greater is kept.
+    """
+    steps = np.geomspace(1e-9, 1e12, 4000)
+    predictors = np.r_[steps[::-1], -steps]
+    outputs, curvatures = jax.device_get(_output_and_curvature(family, predictors))
+    table = np.stack([outputs, predictors, curvatures])
+    table = table[:, np.isfinite(table).all(axis=0)]
+    return table[:, np.unique(table[0], return_index=True)[1]]
+
+
+@compiled
+@partial(jax.vmap, in_axes=(None, 0))
+def _output_and_curvature(family: Family, predictor: Array) -> tuple[Array, Array]:
+    output = family.nonlinearity.mean(predictor)
+    return output, -jax.grad(jax.grad(family.kernel))(predictor, output, 1.0)
 
 
 def _lifted(matrix: np.ndarray, share: float) -> np.ndarray:

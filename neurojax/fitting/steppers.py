@@ -9,22 +9,24 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core import metric
 from neurojax.core.metric import OwnMetric, SharedMetric
-from neurojax.core.objective import Objective
-from neurojax.core.quasi_newton import Status, quasi_newton
+from neurojax.core.objective import Loss, Objective
+from neurojax.core.quasi_newton import Status, initial_state, quasi_newton
+from neurojax.fitting.device import compiled
 
 
 class Point(NamedTuple):
-    """Weights, what the last pass found there, and the neuron's latest sound metric."""
+    """Where a neuron's last pass was made, and what is known there."""
 
+    neuron: Int[Array, ""]
     weights: Float[Array, " weight"]
     value: Float[Array, ""]
     gradient: Float[Array, " weight"]
-    lowest: Float[Array, ""]  # the least value of any pass
     metric: OwnMetric
     fresh: Bool[Array, ""]  # the metric is that of these very weights
 
@@ -35,17 +37,19 @@ class QuasiNewtonStepper(eqx.Module):
     shared: SharedMetric | None
     tolerance: float
     noise: float
-    patience: float
+    caution: float
     memory: int = eqx.field(static=True)
 
-    def init(self, point: Point) -> Any:
-        return quasi_newton(memory=self.memory).init(point.weights)
+    def init(self, weights: Float[np.ndarray, "slot weight"]) -> Any:
+        """The state of every slot. It is made on the host, where nothing needs compiling."""
+        return initial_state(weights, self.memory)
 
     def step(
-        self, objective: Objective, neuron: Int[Array, ""], point: Point, state: Any
+        self, objective: Objective, point: Point, state: Any
     ) -> tuple[Float[Array, " weight"], Any]:
-        solver = quasi_newton(self.tolerance, self.memory, self.noise, self.patience)
-        precondition = partial(metric.solve, point.metric, self.shared, objective.free[neuron])
+        """The weights for the next pass, and the new state."""
+        solver = quasi_newton(self.tolerance, self.memory, self.noise, self.caution)
+        precondition = partial(metric.solve, point.metric, self.shared, objective.free)
         updates, state = solver.update(
             point.gradient, state, point.weights, value=point.value, precondition=precondition
         )
@@ -55,16 +59,17 @@ class QuasiNewtonStepper(eqx.Module):
 class OptaxState(NamedTuple):
     """The user's optimizer moves `position`, in coordinates set by `origin` and `frame`."""
 
-    best: Float[Array, " weight"]
-    status: Int[Array, ""]
+    best: Float[Any, " weight"]
+    value: Float[Any, ""]
+    status: Int[Any, ""]
     inner: Any
-    position: Float[Array, " weight"]
-    origin: Float[Array, " weight"]
+    position: Float[Any, " weight"]
+    origin: Float[Any, " weight"]
     frame: OwnMetric
 
 
 class OptaxStepper(eqx.Module):
-    """Any Optax transformation.
+    """Any Optax transformation. The methods are those of `QuasiNewtonStepper`.
 
     It sees whitened weights, starting at zero, and an objective whose Hessian there is the
     identity. A step of length one changes the predictor by about one. So a learning rate means the
@@ -72,42 +77,62 @@ class OptaxStepper(eqx.Module):
     """
 
     optimizer: Any = eqx.field(static=True)
+    loss: Loss  # for a line search
     tolerance: float
 
-    def init(self, point: Point) -> OptaxState:
-        position, running = jnp.zeros_like(point.weights), jnp.int32(Status.RUNNING)
-        inner = self.optimizer.init(position)
-        return OptaxState(point.weights, running, inner, position, point.weights, point.metric)
+    def init(self, weights: Float[np.ndarray, "slot weight"]) -> OptaxState:
+        position, (n, size) = np.zeros_like(weights), weights.shape
+        unset: Any = (np.ones((n, size)), np.zeros((n, size, size)))
+        status, inner = np.full(n, Status.RUNNING, np.int32), _init(self.optimizer, position)
+        return OptaxState(
+            weights.copy(),
+            np.full(n, np.inf),
+            status,
+            inner,
+            position,
+            weights.copy(),
+            OwnMetric(*unset),
+        )
 
     def step(
-        self, objective: Objective, neuron: Int[Array, ""], point: Point, state: OptaxState
+        self, objective: Objective, point: Point, state: OptaxState
     ) -> tuple[Float[Array, " weight"], OptaxState]:
-        curvature = state.frame.diagonal[0]
+        frame = jax.tree.map(partial(jnp.where, state.value == jnp.inf), point.metric, state.frame)
+        curvature = frame.diagonal[0]
 
         def weights_at(position: Array) -> Array:
-            shift = state.frame.unwhiten(position) * jnp.sqrt(curvature)
-            return state.origin + objective.free[neuron] * shift
+            return state.origin + objective.free * frame.unwhiten(position) * jnp.sqrt(curvature)
 
-        gradient = state.frame.whiten(point.gradient) / jnp.sqrt(curvature)
-        updates, inner = optax.with_extra_args_support(self.optimizer).update(
-            gradient,
-            state.inner,
-            state.position,
-            value=point.value / curvature,
-            grad=gradient,
-            value_fn=lambda position: objective.value(weights_at(position), neuron) / curvature,
-        )
+        def value_at(position: Array) -> Array:
+            # A pass gives the gradient itself; nothing can be differentiated through its loop.
+            weights = weights_at(position)
+            fixed = jax.lax.stop_gradient(weights)
+            value, gradient = objective.evaluate(fixed, self.loss.evaluate(fixed, point.neuron))
+            return (value + jnp.nan_to_num(gradient) @ (weights - fixed)) / curvature
+
+        gradient = frame.whiten(point.gradient) / jnp.sqrt(curvature)
+        extra = {"value": point.value / curvature, "grad": gradient, "value_fn": value_at}
+        optimizer = optax.with_extra_args_support(self.optimizer)
+        updates, inner = optimizer.update(gradient, state.inner, state.position, **extra)
+
         gain = jnp.sum(point.metric.whiten(point.gradient) ** 2) / 2
         converged, running = point.fresh & (gain < self.tolerance), state.status == Status.RUNNING
-        verdict = jnp.where(jnp.isfinite(point.value), Status.RUNNING, Status.STALLED)
-        verdict = jnp.where(converged & jnp.isfinite(point.value), Status.CONVERGED, verdict)
+        verdict = jnp.where(converged, Status.CONVERGED, Status.RUNNING)
+        verdict = jnp.where(jnp.isfinite(point.value), verdict, Status.STALLED)
         status = jnp.where(running, verdict, state.status).astype(jnp.int32)
-        improved = running & (converged | (point.value <= point.lowest))
-        best = jnp.where(improved, point.weights, state.best)
-        position = jnp.where(status == Status.RUNNING, state.position + updates, state.position)
-        inner = jax.tree.map(partial(jnp.where, status == Status.RUNNING), inner, state.inner)
-        state = state._replace(best=best, status=status, inner=inner, position=position)
+        improved = running & (converged | (point.value < state.value))
+        moved = (inner, state.position + updates)
+        inner, position = jax.tree.map(
+            partial(jnp.where, status == Status.RUNNING), moved, (state.inner, state.position)
+        )
+        best, value = jax.tree.map(partial(jnp.where, improved), point[1:3], state[:2])
+        state = OptaxState(best, value, status, inner, position, state.origin, frame)
         return weights_at(position), state
+
+
+@partial(compiled, static_argnums=0)
+def _init(optimizer: Any, positions: Float[Array, "slot weight"]) -> Any:
+    return jax.vmap(optimizer.init)(positions)
 
 
 Stepper = QuasiNewtonStepper | OptaxStepper

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from neurojax.core.design import Chunk, Design
-from neurojax.fitting.device import compiled
-from neurojax.model.families import Family
+from neurojax.core.design import Chunk
+from neurojax.core.objective import Loss
+from neurojax.fitting.device import compiled, total_over
+from neurojax.model.layout import Layout
 from neurojax.model.streaming import Standardization, StreamedDesign
 
 _PROBED_CHUNKS = 8
@@ -23,9 +24,9 @@ def standardize(design: StreamedDesign) -> Standardization:
     terms = [term for term in layout.with_role("shared") if not term.bounded]
     moments = jax.device_get(_probe(design, tuple(t.name for t in terms))) if terms else []
     for term, (mean, square) in zip(terms, moments, strict=True):
-        scale[layout.slice(term)] = np.sqrt(np.where(square > 0, square, 1))
+        scale[layout.slices[term.name]] = np.sqrt(np.where(square > 0, square, 1))
         if layout.intercept:  # the other columns keep their zeros, and so their exact sums
-            centre[layout.slice(term)] = np.where(mean**2 > 0.99 * square, mean, 0)
+            centre[layout.slices[term.name]] = np.where(mean**2 > 0.99 * square, mean, 0)
     return Standardization(centre, scale)
 
 
@@ -41,13 +42,13 @@ def _probe(design: StreamedDesign, names: tuple[str, ...]) -> list[Float[Array, 
     busy = jnp.cumsum(design.scored.any(axis=1))
     wanted = (2 * jnp.arange(_PROBED_CHUNKS) + 1) * busy[-1] // (2 * _PROBED_CHUNKS)
     counts, totals = jax.lax.map(sums, (busy <= wanted[:, None]).sum(axis=1))
-    return [total.sum(axis=0) / counts.sum() for total in totals]
+    return [sums.sum(axis=0) / counts.sum() for sums in totals]
 
 
 class Survey(NamedTuple):
     """Sums over each neuron's scored bins, and Gram matrices of the constant and shared columns.
 
-    The watched columns are the neuron's own, then the unpenalized shared ones.
+    The watched columns are the neuron's own, if any is unpenalized, then the unpenalized shared ones.
     """
 
     n_bins: Float[Any, " neuron"]
@@ -62,63 +63,50 @@ class Survey(NamedTuple):
     exact_gram: Float[Any, "1+unpenalized 1+unpenalized"]
 
 
-class Constant(NamedTuple):
-    """Each neuron's best constant predictor, nearly, and the curvature of one bin there."""
+def unpenalized_shared(layout: Layout) -> Int[np.ndarray, " column"]:
+    """The flat indices of the shared columns that have no penalty."""
+    spans = [np.r_[layout.slices[term.name]] for term in layout.shared if not term.ridge]
+    return np.concatenate([np.empty(0, int), *spans])
 
-    predictor: Float[Any, " neuron"]
-    curvature: Float[Any, " neuron"]
 
-
-@partial(compiled, static_argnums=3)
-def survey(
-    design: Design, family: Family, unpenalized: Int[Array, " column"], per_chunk: int
-) -> tuple[Survey, Constant]:
+def survey(losses: list[Loss], layout: Layout, per_chunk: int) -> Survey:
     """One pass over the design. The sampled Gram matrix takes `per_chunk` bins of each chunk."""
+    unpenalized = unpenalized_shared(layout) - 1 - layout.n_own
+    sums, *grams = total_over(losses, _survey, unpenalized, per_chunk, watches_own(layout))
+    return Survey(*sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), *grams)
 
-    def measure(chunk: Chunk) -> Survey:
+
+def watches_own(layout: Layout) -> bool:
+    """Whether any of a neuron's own columns is unpenalized."""
+    return any(not term.ridge for term in layout.with_role("own"))
+
+
+@partial(compiled, static_argnums=(2, 3))
+def _survey(
+    loss: Loss, unpenalized: Int[Array, " column"], per_chunk: int, own: bool
+) -> list[Array]:
+    """The neurons' sums side by side, in the order of `Survey`, then the two Gram matrices."""
+
+    @jax.jit  # traced once, for its shapes and for the loop
+    def measure(chunk: Chunk, unpenalized: Array) -> list[Array]:
         dtype, n_rows = chunk.shared.dtype, chunk.shared.shape[1]
-        scored = chunk.scored.astype(dtype)
-        response = chunk.response * scored
-        shared, constant = chunk.shared[unpenalized], scored.max(axis=0, keepdims=True)
+        response, shared = chunk.response.astype(dtype), chunk.shared[unpenalized]
+        scored = jnp.broadcast_to(chunk.scored, response.shape).astype(dtype)
+        offset = 0 if chunk.offset is None else chunk.offset
+        addends = (1, response, response**2, offset, loss.likelihood.attempts(chunk.attempts))
+        sums = [(scored * addend).sum(axis=1, keepdims=True) for addend in addends]
+        for transform, factor in (jnp.positive, scored), (jnp.abs, scored), (jnp.abs, response):
+            sums += [jnp.einsum("nct,nt->nc", transform(chunk.own), factor)] if own else []
+            sums += [factor @ transform(shared).T]
 
-        def watched(transform: Any, factor: Array) -> Array:
-            own = jnp.einsum("nct,nt->nc", transform(chunk.own), factor) if chunk.own.size else None
-            parts = [part for part in (own, factor @ transform(shared).T) if part is not None]
-            return jnp.hstack([jnp.broadcast_to(p, (len(response), p.shape[1])) for p in parts])
-
+        constant = chunk.scored.any(axis=0, keepdims=True).astype(dtype)
         some = np.sort(np.random.default_rng(0).permutation(n_rows)[:per_chunk])
         sample = jnp.vstack([constant[:, some], chunk.shared[:, some]])
         exact = jnp.vstack([constant, shared]).astype(float)
-        addends = (1, response, response**2, chunk.offset, chunk.attempts)
-        sums = [(scored * (0 if x is None else x)).sum(axis=1) for x in addends]
-        return Survey(
-            *(jnp.broadcast_to(total, len(response)) for total in sums),
-            watched(lambda x: x, scored),
-            watched(jnp.abs, scored),
-            watched(jnp.abs, response),
-            sample @ sample.T,
-            exact @ exact.T,
-        )  # type: ignore[call-arg]
+        return [jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
 
-    shapes = jax.eval_shape(measure, design.abstract_chunk())
-    totals = design.fold(
-        lambda totals, _, chunk: jax.tree.map(jnp.add, totals, measure(chunk)),
-        jax.tree.map(lambda part: jnp.zeros(part.shape), shapes),
-    )
-    output, _ = family.constant(
-        totals.response, totals.sum_of_squares, totals.n_bins, totals.attempts
-    )
-    attempts = totals.attempts / totals.n_bins.clip(min=1) if family.attempts_signal else None
-    return totals, jax.vmap(partial(_invert_link, family))(output, attempts)
+    def add(totals: list[Array], _: Array, chunk: Chunk) -> list[Array]:
+        return jax.tree.map(jnp.add, totals, measure(chunk, unpenalized))
 
-
-def _invert_link(family: Family, output: Array, attempts: Array | None) -> Constant:
-    """On a grid, since a user's nonlinearity comes with no inverse."""
-    steps = np.geomspace(1e-9, 1e12, 2000)
-    grid = jnp.asarray(np.r_[steps, -steps])
-    misses = jnp.abs(family.nonlinearity.mean(grid) - output)
-    predictor = grid[jnp.argmin(jnp.where(misses < jnp.inf, misses, jnp.inf))]
-    curvature = -jax.grad(jax.grad(family.kernel))(
-        predictor, family.mean(predictor, attempts), attempts
-    )
-    return Constant(predictor, curvature)
+    shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized)
+    return loss.design.fold(add, [jnp.zeros(part.shape) for part in shapes])

@@ -16,7 +16,7 @@ from neurojax.model.layout import Layout
 from neurojax.model.sources import Source
 from neurojax.model.streaming import Blocks, Spikes, StreamedDesign
 
-CHUNK = 2048  # bins; on a CPU a chunk of a wide design then stays in cache between its two products
+CHUNK = 1024  # bins; on a CPU a chunk of a wide design then stays in cache between its two products
 
 
 def power_of_two(n: float) -> int:
@@ -80,7 +80,6 @@ def stream(
     if rec.coverage is not None:
         stretch = rec.coverage.stretch(np.arange(rec.span.start, rec.span.stop))
         coverage = (by_row(stretch.astype(np.int32)), rec.coverage.observed.T)
-    low, high = rec.store.extremes
     design = StreamedDesign(
         layout=layout,
         responses=responses,
@@ -92,7 +91,7 @@ def stream(
         sources=tuple(signals),
         attempts=attempts,
         back=back,
-        small_counts=bool(low.min() >= 0 and high.max() < 256 and rec.store.whole.all()),
+        small_counts=bool(rec.store.most < 256),
     )
     return design, rows
 

@@ -65,7 +65,11 @@ class Family(eqx.Module):
 
     def mean(self, predictor: Array, attempts: Any = None) -> Array:
         """The expected response in each bin."""
-        return self.nonlinearity.mean(predictor)
+        return self.attempts(attempts) * self.nonlinearity.mean(predictor)
+
+    def attempts(self, given: Any) -> Any:
+        """What the link's output is multiplied by: the `n` of a binomial, and otherwise one."""
+        return 1
 
     def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
         """The negative log-likelihood at the best extra parameters, given minus the kernels' sum."""
@@ -89,8 +93,10 @@ class Family(eqx.Module):
 
     def check(self, rec: Recording) -> None:
         """Refuse responses that the family cannot have."""
-        negative = rec.store.extremes[0] < 0
-        if self.counts and (bad := negative | ~rec.store.whole).any():
+        if self.counts and rec.store.most == np.inf:
+            values = rec.store.dense(range(len(rec.bins)))
+            negative = (values < 0).any(axis=0)
+            bad = negative | ((values % 1 > 0) | (values >= 2**32)).any(axis=0)
             raise ValueError(
                 f"{type(self).__name__} needs counts, but {_units(rec.unit_ids, bad)} have "
                 f"{'negative' if negative.any() else 'fractional'} responses. Pass spike counts, "
@@ -147,25 +153,22 @@ class Binomial(Family):
     def attempts_signal(self) -> str | None:
         return self.n if isinstance(self.n, str) else None
 
-    def _n(self, attempts: Any) -> Any:
-        return self.n if attempts is None else attempts
+    def attempts(self, given: Any) -> Any:
+        return self.n if given is None else given
 
     def log_likelihood(
         self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
     ) -> Float[Array, " *bins"]:
-        return likelihoods.binomial(predictor, response, self._n(attempts), self.nonlinearity)
+        return likelihoods.binomial(predictor, response, self.attempts(attempts), self.nonlinearity)
 
     def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
-        n = self._n(attempts)
+        n = self.attempts(attempts)
         return likelihoods.binomial_kernel(predictor, response, n, self.nonlinearity)
-
-    def mean(self, predictor: Array, attempts: Any = None) -> Array:
-        return self._n(attempts) * self.nonlinearity.mean(predictor)
 
     def constant(
         self, total: Any, sum_of_squares: Any, n_bins: Any, attempts: Any
     ) -> tuple[Any, dict[str, Any]]:
-        attempts = (attempts if isinstance(self.n, str) else n_bins * self.n).clip(min=1)
+        attempts = attempts.clip(min=1)
         return total.clip(SILENCE, attempts - SILENCE) / attempts, {}
 
     def check(self, rec: Recording) -> None:
@@ -176,11 +179,11 @@ class Binomial(Family):
                 raise ValueError(f"Signal {self.n!r} must be one whole number a bin, 0 or more.")
             over = (rec.responses > n).any(axis=0)
         else:
-            over = rec.store.extremes[1] > self.n
+            over = rec.store.greatest() > self.n
         if over.any():
             raise ValueError(
                 f"{type(self).__name__} allows counts up to {self.n!r} a bin, but "
-                f"{_units(rec.unit_ids, over)} have up to {rec.store.extremes[1][over].max():g}. "
+                f"{_units(rec.unit_ids, over)} have up to {rec.store.greatest()[over].max():g}. "
                 "Use a smaller dt, Poisson(), or Binomial(n) with a larger n."
             )
 

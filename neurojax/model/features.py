@@ -146,27 +146,18 @@ class FrozenTerm(eqx.Module):
     feature: Feature
     by: Source | None = eqx.field(static=True)
     ridge: float
+    shape: tuple[int, ...] = eqx.field(static=True, init=False)  # of one neuron's weights
+    size: int = eqx.field(static=True, init=False)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one neuron's weights."""
-        by = self.by.shape if self.by and self.by.shape != (1,) or self.conditional else ()
-        return (*by, *self.feature.channels, *self.feature.functions)
-
-    @property
-    def conditional(self) -> bool:
-        """Whether there are weights for each level of a condition."""
-        return self.by is not None and self.by.levels is not None
-
-    @property
-    def size(self) -> int:
-        """The number of weights a neuron."""
-        return math.prod(self.shape)
+    def __post_init__(self) -> None:
+        by = self.by.shape if self.by and (self.by.levels or self.by.width > 1) else ()
+        self.shape = (*by, *self.feature.channels, *self.feature.functions)
+        self.size = math.prod(self.shape)
 
     @property
     def bounded(self) -> bool:
         """Whether the columns are of order one, whatever the signals' units."""
-        return self.feature.bounded and (self.by is None or self.conditional)
+        return self.feature.bounded and (self.by is None or bool(self.by.levels))
 
     def __call__(self, read: Reader) -> Float[Array, "*neuron column time"]:
         """The columns of one chunk, with a neuron axis for the roles "own" and "offset"."""

@@ -1,6 +1,7 @@
 """A model's frozen terms, and where each one's weights lie in a neuron's flat vector."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import equinox as eqx
@@ -9,6 +10,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from neurojax.model.features import FrozenTerm
+
+
+def _sorted(terms: tuple[FrozenTerm, ...], *roles: str) -> list[FrozenTerm]:
+    return sorted((term for term in terms if term.role in roles), key=lambda term: term.size)
 
 
 class Layout(eqx.Module):
@@ -24,21 +29,21 @@ class Layout(eqx.Module):
 
     def with_role(self, *roles: str) -> list[FrozenTerm]:
         """The terms that have one of these roles, in flat order."""
-        return sorted((t for t in self.terms if t.role in roles), key=lambda term: term.size)
+        return _sorted(self.terms, *roles)
 
     @property
     def shared(self) -> list[FrozenTerm]:
         """The terms whose columns all neurons share."""
-        return self.with_role("shared", "coupling")
+        return _sorted(self.terms, "shared", "coupling")
 
     @property
     def weighted(self) -> list[FrozenTerm]:
         """The terms that have weights, in flat order."""
-        return self.with_role("own") + self.shared
+        return _sorted(self.terms, "own") + self.shared
 
     @property
     def n_own(self) -> int:
-        return sum(term.size for term in self.with_role("own"))
+        return sum(term.size for term in self.terms if term.role == "own")
 
     @property
     def n_shared(self) -> int:
@@ -49,11 +54,11 @@ class Layout(eqx.Module):
     def size(self) -> int:
         return 1 + self.n_own + self.n_shared
 
-    def slice(self, term: FrozenTerm) -> slice:
-        """Where a term's weights lie."""
-        before = self.weighted[: [t.name for t in self.weighted].index(term.name)]
-        start = 1 + sum(t.size for t in before)
-        return slice(start, start + term.size)
+    @property
+    def slices(self) -> dict[str, slice]:
+        """Where each term's weights lie, by name."""
+        edges = list(accumulate((term.size for term in self.weighted), initial=1))
+        return {term.name: slice(*edges[i : i + 2]) for i, term in enumerate(self.weighted)}
 
     def __getitem__(self, name: str) -> FrozenTerm:
         for term in self.weighted:
@@ -62,6 +67,16 @@ class Layout(eqx.Module):
         raise KeyError(
             f"No term {name!r} has weights; these do: {[t.name for t in self.weighted]}."
         )
+
+    def own_among_shared(self) -> range | None:
+        """The shared columns that repeat the own ones: coupling on the same basis as history."""
+        own = self.with_role("own")
+        for term in self.with_role("coupling") if len(own) == 1 else ():
+            kernels = (getattr(t.feature, "kernel", None) for t in (term, own[0]))
+            if term.by is None and own[0].by is None and np.array_equal(*kernels):  # type: ignore
+                first = self.slices[term.name].start - 1 - self.n_own
+                return range(first, first + term.size)
+        return None
 
     def free(self) -> Bool[np.ndarray, "neuron weight"]:
         """Which weights exist: not the padding, nor a neuron's coupling to itself."""
@@ -73,21 +88,23 @@ class Layout(eqx.Module):
                 if term.role == "coupling"
                 else -1
             )
-            free[:, self.slice(term)] = sources != np.arange(self.n_neurons)[:, None]
+            free[:, self.slices[term.name]] = sources != np.arange(self.n_neurons)[:, None]
         return free
 
     def ridge(self) -> Float[np.ndarray, " weight"]:
         """Each weight's ridge strength."""
         strengths = np.zeros(self.size)
         for term in self.weighted:
-            strengths[self.slice(term)] = term.ridge
+            strengths[self.slices[term.name]] = term.ridge
         return strengths
 
     def unpack(self, flat: Any) -> dict[str, Any]:
         """`(neuron, weight)` as an array for each term, by name."""
         named = {"intercept": flat[:, 0]} if self.intercept else {}
         weighted = (term for term in self.terms if term.role != "offset")
-        return named | {t.name: flat[:, self.slice(t)].reshape(-1, *t.shape) for t in weighted}
+        return named | {
+            t.name: flat[:, self.slices[t.name]].reshape(-1, *t.shape) for t in weighted
+        }
 
     def pack(self, params: dict[str, Any]) -> Float[Array, "neuron weight"]:
         """The inverse of `unpack`, with zeros for the weights that are not free."""
@@ -103,7 +120,7 @@ class Layout(eqx.Module):
     def label(self, index: int) -> str:
         """A flat weight's name, as it is indexed in `fit.params` after the neuron."""
         for term in self.weighted:
-            if (where := self.slice(term)).start <= index < where.stop:
+            if (where := self.slices[term.name]).start <= index < where.stop:
                 position = np.unravel_index(index - where.start, term.shape) if term.shape else ()
                 return term.name + (str([int(i) for i in position]) if position else "")
         return "intercept"

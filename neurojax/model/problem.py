@@ -33,21 +33,24 @@ class Problem(eqx.Module):
         extra = {name: jnp.ones(layout.n_neurons) for name in self.family.extra_parameters}
         return layout.unpack(jnp.zeros((layout.n_neurons, layout.size))) | extra
 
+    @jax.jit
     def log_likelihood(self, params: Params) -> Float[Array, " neuron"]:
         """Each neuron's log-likelihood in nats, with every constant."""
         return log_likelihood(self.design, self.family, params)
 
+    @jax.jit
     def penalty(self, params: Params) -> Float[Array, " neuron"]:
         """Each neuron's penalty in nats."""
         layout = self.design.layout
         weights = layout.pack(params)
-        squares = ((t.ridge, weights[:, layout.slice(t)] ** 2) for t in layout.weighted)
+        squares = ((t.ridge, weights[:, layout.slices[t.name]] ** 2) for t in layout.weighted)
         return sum((s / 2 * w.sum(axis=1) for s, w in squares), jnp.zeros_like(weights[:, 0]))
 
     def objective(self, params: Params) -> Float[Array, " neuron"]:
         """What `fit` minimizes for each neuron: the penalty less the log-likelihood."""
         return self.penalty(params) - self.log_likelihood(params)
 
+    @jax.jit
     def predict(self, params: Params) -> Float[Array, "time neuron"]:
         """The expected response in each bin; NaN in a bin that is left out."""
         return predict(self.design, self.family, params)[self.rows]
@@ -83,7 +86,6 @@ def log_likelihood(
     return map_bins(design, params, total, extra).sum(axis=0)
 
 
-@jax.jit
 def predict(
     design: StreamedDesign, family: Family | None, params: Params, chunks: Any = None
 ) -> Float[Array, "row neuron"]:

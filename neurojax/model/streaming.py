@@ -80,7 +80,9 @@ class StreamedDesign(Design):
         def columns(term: FrozenTerm) -> Array:
             values = term(read)
             if self.standardization is not None and term.role == "shared" and not term.bounded:
-                centre, scale = (part[layout.slice(term), None] for part in self.standardization)
+                centre, scale = (
+                    part[layout.slices[term.name], None] for part in self.standardization
+                )
                 values = (values - centre) * (1 / scale)
             return jnp.where(scored, values, 0).astype(dtype)
 
