@@ -13,7 +13,7 @@ import numpy as np
 import neurojax as nj
 from examples import public_data
 from neurojax.cli.demo import DT, simulate_population
-from neurojax.model.bases import BSpline, Lags, LogCosine
+from neurojax.bases import BSpline, Lags, LogCosine
 
 
 @dataclass

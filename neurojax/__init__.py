@@ -1,5 +1,6 @@
 """Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
 
+from neurojax import bases
 from neurojax.core import likelihoods, links
 from neurojax.core.quasi_newton import quasi_newton
 from neurojax.data.recording import Recording
@@ -8,7 +9,6 @@ from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
 from neurojax.fitting.result import Fit
 from neurojax.messages import NeurojaxWarning
-from neurojax.model import bases
 from neurojax.model.families import Bernoulli, Binomial, Gaussian, Poisson
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import Ridge

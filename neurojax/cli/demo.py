@@ -59,6 +59,7 @@ def simulate_population(n_neurons: int, seconds: float, n_functions: int, seed: 
     )
     centres = (np.arange(n_bins) + 0.5) * DT
     spikes = [np.repeat(centres, train) for train in np.asarray(counts, dtype=np.int32).T]
+    spikes = [np.sort(times + DT * rng.uniform(-0.49, 0.49, len(times))) for times in spikes]
     terms = (
         Filter("stimulus", receptive, penalty=Ridge(1.0))
         + History(past, penalty=Ridge(1.0))

@@ -1,4 +1,4 @@
-"""`X.T @ diag(c) @ X` for one neuron's focus: the intercept, its own columns and some shared ones."""
+"""`X.T @ diag(c) @ X` for a neuron's focus: the intercept, its own columns and some shared."""
 
 from dataclasses import dataclass
 

@@ -75,7 +75,7 @@ class Loss(eqx.Module):
         like = self.design.abstract_chunk()
         size = 1 + like.own.shape[1] + gram.n_shared
         start = gram.start(size, self.design.capacity, like.shared)
-        return gram.finish(self.design.fold(add, start), size)
+        return gram.finish(self.design.fold(add, start), size).astype(like.shared.dtype)
 
     def _of(self, predictor: Float[Array, " time"], rows: Chunk) -> Float[Array, ""]:
         return -where_scored(rows, self.likelihood.kernel, predictor).sum()

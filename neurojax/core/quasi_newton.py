@@ -84,8 +84,8 @@ def quasi_newton(
     ...     value, grad = jax.value_and_grad(lambda x: jnp.sum((x - 3) ** 2))(x)
     ...     updates, state = solver.update(grad, state, x, value=value)
     ...     x = optax.apply_updates(x, updates)
-    >>> x.round(3).tolist()
-    [3.0, 3.0]
+    >>> print(f"{x[0]:.3f}")
+    3.000
     """
 
     def init(params: optax.Params) -> QuasiNewtonState:

@@ -52,7 +52,12 @@ def join_signal(name: str, signal: Any, lengths: list[int], n_neurons: int) -> n
         values = as_values(signal, name)
         if len(lengths) > 1 and {values.shape[:2]} == {(len(lengths), n) for n in lengths}:
             return values.reshape(-1, *values.shape[2:])
-        if len(values) == sum(lengths) or len(values) == len(lengths) > 1:
+        # A second axis about as long as a trial, or a long last one, is time of the wrong length.
+        second = values.shape[1] if values.ndim > 1 else 0
+        timelike = max(min(lengths) / 2, 3) < second < 2 * max(lengths) or (
+            values.ndim == 2 and second > 64
+        )
+        if len(values) == sum(lengths) or (len(values) == len(lengths) > 1 and not timelike):
             return values
         if len(lengths) == 1 and values.shape[:2] == (1, *lengths):
             return values[0]
@@ -63,7 +68,7 @@ def join_signal(name: str, signal: Any, lengths: list[int], n_neurons: int) -> n
     raise ValueError(
         f"Signal {name!r} has shape {shape}, but the responses have {trials}shape "
         f"{(sum(lengths), n_neurons)} as (time, neuron). A signal has one value for each bin or "
-        "each trial, time first. If an array is (neuron, time) or (channel, time), transpose it."
+        "each trial, time first; repeat a long vector for each bin of its trial. If an array is (neuron, time) or (channel, time), transpose it."
     )
 
 

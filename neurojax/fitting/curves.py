@@ -18,7 +18,7 @@ _GRID_POINTS = {1: 200, 2: 50}  # along each dimension; 20 for more dimensions
 class Curve(NamedTuple):
     """`values[neuron, ..., i]` belongs to `x[i]`. The axes between are levels and channels.
 
-    On a default grid of several dimensions, `x` is `(*grid, dimension)` and `values` ends in `grid`.
+    On a grid of several dimensions, `x` is `(*grid, dimension)` and `values` ends in `grid`.
     """
 
     x: np.ndarray

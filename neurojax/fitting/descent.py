@@ -87,7 +87,17 @@ def _descend(
                 objective, stage.radius, weights, loss, hessians, metrics, states.value
             )
         outcome.passes[group[running]] += 1
-        stepped, states = _step(objective, stepper, slots, weights, loss, metrics, fresh, states)
+        stepped, states = _step(
+            objective,
+            stepper,
+            stage.tolerance_at(count),
+            slots,
+            weights,
+            loss,
+            metrics,
+            fresh,
+            states,
+        )
         weights, status = np.array(stepped), np.array(states.status)[: len(group)]
         running = np.flatnonzero(status == Status.RUNNING)
         if not running.size or spent > stage.budget:
@@ -145,11 +155,12 @@ def _refresh(
     return jax.tree.map(partial(jnp.where, sound), new, metric), sound
 
 
-@partial(compiled, donate_argnums=7)
-@partial(jax.vmap, in_axes=(0, None, 0, 0, 0, 0, 0, 0))
+@partial(compiled, donate_argnums=8)
+@partial(jax.vmap, in_axes=(0, None, None, 0, 0, 0, 0, 0, 0))
 def _step(
     objective: Objective,
     stepper: Stepper,
+    tolerance: Float[Array, ""],
     neuron: Int[Array, ""],
     weights: Float[Array, " weight"],
     loss: Evaluation,
@@ -158,5 +169,5 @@ def _step(
     state: Any,
 ) -> tuple[Float[Array, " weight"], Any]:
     """A slot's next weights and state."""
-    point = Point(neuron, weights, *objective.evaluate(weights, loss), metric, fresh)
+    point = Point(neuron, weights, *objective.evaluate(weights, loss), metric, fresh, tolerance)
     return stepper.step(objective, point, state)

@@ -38,6 +38,7 @@ class Stage:
         interval: The passes between the first two Hessians.
         growth: The factor by which that interval grows.
         radius: The longest step along a column that the Hessian missed, on the link's scale.
+        polish: The passes over which the tolerance eases to its final value.
         tolerance, memory, caution: As for `quasi_newton`.
     """
 
@@ -54,6 +55,11 @@ class Stage:
     interval: float = 1.0
     growth: float = 1.0
     radius: float = 5.0
+    polish: int = 0
+
+    def tolerance_at(self, n_passes: int) -> float:
+        """Tighter at first, since Newton's method gains digits cheaply where it is quick."""
+        return self.tolerance * 3.0 ** min(n_passes - self.polish, 0)
 
 
 class Planner:
@@ -70,8 +76,8 @@ class Planner:
     def stages(self, dtype: type) -> list[Stage]:
         """The default solver's stages, in order. The last is always exact."""
         if self.is_small:
-            return [self._exact(few=False, tolerance=1e-8)]
-        exact, sampled = self._exact(few=True, tolerance=1e-5), self._sampled()
+            return [self._exact(few=False, polish=24)]
+        exact, sampled = self._exact(few=True, polish=3), self._sampled()
         grams = [self._thinned(n_shared) for n_shared in (*self.prefixes, self.n_shared)]
         thinned = [grams[0], *(gram for gram in grams if self._passes_for(gram) <= 2)][-1]
         if thinned.n_shared == self.n_shared:
@@ -99,9 +105,11 @@ class Planner:
         affordable = min(self.n_neurons * self.n_rows / self.size, 100 * self.size)
         return self._per_chunk(max(20 * self.size, affordable, 4096))
 
-    def _exact(self, few: bool, tolerance: float) -> Stage:
+    def _exact(self, few: bool, polish: int) -> Stage:
         gram = self._summed(self.n_shared, 1)
-        return self._stage(gram, float, few, tolerance=tolerance, passes=200, radius=math.inf)
+        return self._stage(
+            gram, float, few, tolerance=1e-4, passes=200, radius=math.inf, polish=polish
+        )
 
     def _per_chunk(self, rows: float) -> int:
         return min(max(power_of_two(rows / self.n_chunks / 1.4), 4), self.chunk)

@@ -98,10 +98,10 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
 
 def _stepper(stage: Stage, start: Start, optimizer: Any, loss: Loss) -> Stepper:
     if optimizer is not None:
-        return OptaxStepper(optimizer, loss, stage.tolerance)
+        return OptaxStepper(optimizer, loss)
     shared = start.shared_metric(stage.focus, stage.dtype)
     noise = 1e-6 if stage.dtype is np.float32 else 1e-13
-    return QuasiNewtonStepper(shared, stage.tolerance, noise, stage.caution, stage.memory)
+    return QuasiNewtonStepper(shared, noise, stage.caution, stage.memory)
 
 
 def _materialize(streamed: StreamedDesign, dtype: type, device: Device, n_parts: int) -> list[Any]:

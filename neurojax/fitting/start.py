@@ -16,7 +16,7 @@ from neurojax.fitting.survey import Survey
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 
-_FAR = 25.0  # where a weight with no finite estimate starts, rather than walk there step by step
+_FAR = 35.0  # where a weight with no finite estimate starts, rather than walk there step by step
 
 
 @dataclass(frozen=True)

@@ -29,13 +29,13 @@ class Point(NamedTuple):
     gradient: Float[Array, " weight"]
     metric: OwnMetric
     fresh: Bool[Array, ""]  # the metric is that of these very weights
+    tolerance: Float[Array, ""]
 
 
 class QuasiNewtonStepper(eqx.Module):
     """The default solver, preconditioned with the neuron's metric."""
 
     shared: SharedMetric | None
-    tolerance: float
     noise: float
     caution: float
     memory: int = eqx.field(static=True)
@@ -48,7 +48,7 @@ class QuasiNewtonStepper(eqx.Module):
         self, objective: Objective, point: Point, state: Any
     ) -> tuple[Float[Array, " weight"], Any]:
         """The weights for the next pass, and the new state."""
-        solver = quasi_newton(self.tolerance, self.memory, self.noise, self.caution)
+        solver = quasi_newton(point.tolerance, self.memory, self.noise, self.caution)
         precondition = partial(metric.solve, point.metric, self.shared, objective.free)
         updates, state = solver.update(
             point.gradient, state, point.weights, value=point.value, precondition=precondition
@@ -78,7 +78,6 @@ class OptaxStepper(eqx.Module):
 
     optimizer: Any = eqx.field(static=True)
     loss: Loss  # for a line search
-    tolerance: float
 
     def init(self, weights: Float[np.ndarray, "slot weight"]) -> OptaxState:
         position, (n, size) = np.zeros_like(weights), weights.shape
@@ -116,7 +115,7 @@ class OptaxStepper(eqx.Module):
         updates, inner = optimizer.update(gradient, state.inner, state.position, **extra)
 
         gain = jnp.sum(point.metric.whiten(point.gradient) ** 2) / 2
-        converged, running = point.fresh & (gain < self.tolerance), state.status == Status.RUNNING
+        converged, running = point.fresh & (gain < point.tolerance), state.status == Status.RUNNING
         verdict = jnp.where(converged, Status.CONVERGED, Status.RUNNING)
         verdict = jnp.where(jnp.isfinite(point.value), verdict, Status.STALLED)
         status = jnp.where(running, verdict, state.status).astype(jnp.int32)

@@ -48,7 +48,7 @@ def _probe(design: StreamedDesign, names: tuple[str, ...]) -> list[Float[Array, 
 class Survey(NamedTuple):
     """Sums over each neuron's scored bins, and Gram matrices of the constant and shared columns.
 
-    The watched columns are the neuron's own, if any is unpenalized, then the unpenalized shared ones.
+    The watched columns are the own ones, if any is unpenalized, then the unpenalized shared ones.
     """
 
     n_bins: Float[Any, " neuron"]

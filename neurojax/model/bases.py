@@ -3,7 +3,7 @@
 `span` is the length in seconds of a filter or a time course. Under `Smooth` leave it out to get the
 range of the training data, or give `(low, high)`. Beyond its range a basis keeps its edge value.
 
->>> BSpline(5, span=(0, 1))(np.array([0.0, 1.0]))
+>>> BSpline(5, span=(0, 1))(np.array([0.0, 1.0])).round(9)
 array([[1., 0., 0., 0., 0.],
        [0., 0., 0., 0., 1.]])
 """
@@ -23,6 +23,7 @@ from neurojax.data.binning import whole_bins
 __all__ = [
     "BSpline",
     "Basis",
+    "Bounded",
     "CyclicSpline",
     "Fourier",
     "GaussianBumps",
@@ -30,6 +31,7 @@ __all__ = [
     "Lags",
     "LogCosine",
     "Matrix",
+    "Periodic",
     "Polynomial",
     "Product",
 ]

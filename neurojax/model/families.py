@@ -72,7 +72,7 @@ class Family(eqx.Module):
         return 1
 
     def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
-        """The negative log-likelihood at the best extra parameters, given minus the kernels' sum."""
+        """The negative log-likelihood at the best extra parameters, given the negated kernel."""
         return loss
 
     def best_extra(self, loss: Any, n_bins: Any, sum_of_squares: Any) -> dict[str, Any]:

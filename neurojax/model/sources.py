@@ -54,7 +54,7 @@ class Source:
         return math.prod(self.shape)
 
     def read(self, rec: Recording) -> Float[np.ndarray, "bin channel"]:
-        """The value in every bin of the recording, NaN where missing; for a condition, its index."""
+        """The value in each of the recording's bins, or NaN; for a condition, its index."""
         if not self.names:
             return rec.bins.positions()[:, None].astype(np.float64)
         if self.levels is not None:
