@@ -87,10 +87,8 @@ def compare(name, options, folder):
         return np.nan_to_num(np.max(gaps), nan=np.inf)
 
     def row(who, result, seconds, note):
-        print(
-            f"  {who:19}{seconds:>10.3f} s{result['gap']:>10.1e} nats{result['peak']:>6.2f} GB  {note}",
-            flush=True,
-        )
+        figures = f"{seconds:10.3f} s{result['gap']:10.1e} nats{result['peak']:6.2f} GB"
+        print(f"  {who:19}{figures}  {note}", flush=True)
 
     n_bins, n_columns = problem.design.shape
     converged = ours["status"][by_rate] == "converged"

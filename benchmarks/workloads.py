@@ -12,8 +12,8 @@ import numpy as np
 
 import neurojax as nj
 from examples import public_data
-from neurojax.cli.demo import DT, simulate_population
 from neurojax.bases import BSpline, Lags, LogCosine
+from neurojax.cli.demo import DT, simulate_population
 
 
 @dataclass

@@ -40,15 +40,15 @@ class Chunk(NamedTuple):
         return Chunk(self.shared, *jax.tree.map(pick, self[1:]))
 
 
-class Design(eqx.Module):
+class Design:
     """A design matrix in chunks. Only the first `n_chunks` of `capacity` hold data.
 
     `n_chunks` is an array, so that recordings of like lengths share their compiled programs.
     """
 
-    n_chunks: eqx.AbstractVar[Any]
-    capacity: eqx.AbstractVar[int]
-    precision: eqx.AbstractVar[str]
+    n_chunks: Any
+    capacity: Any
+    precision: Any  # of the products with the shared columns
 
     def chunk(self, index: Int[Array, ""]) -> Chunk:
         """The rows of one chunk."""
@@ -83,7 +83,7 @@ class Design(eqx.Module):
         return jnp.concatenate([values.sum()[None], own, shared])
 
 
-class Part(Design):
+class Part(Design, eqx.Module):
     """One in every `step` chunks of a design, from chunk `first`."""
 
     whole: Design
@@ -106,7 +106,7 @@ class Part(Design):
         return self.whole.chunk(self.first + index * self.step)
 
 
-class StoredDesign(Design):
+class StoredDesign(Design, eqx.Module):
     """A design whose chunks are kept in memory.
 
     Where each neuron's own columns are also among the shared ones, `own_at` is their range there,
@@ -151,7 +151,7 @@ def store(design: Design, own_at: range | None = None) -> StoredDesign:
 
 
 def filter_blocks(
-    windows: Float[Array, "block window channel"], kernel: Float[Array, "lag function"]
+    windows: Float[Array, "block window channel"], kernel: Float[Any, "lag function"]
 ) -> Float[Array, "channel function time"]:
     """Filter blocks of consecutive bins, by one banded matrix product.
 

@@ -4,7 +4,7 @@ The leading columns, the focus, get the neuron's own Hessian. The rest, if any, 
 `mean curvature * X'X + ridge`, for which one eigendecomposition serves every neuron.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,7 +65,7 @@ class SharedMetric(NamedTuple):
     """The Hessian of a neuron at a constant rate, by blocks. `rest` is a Schur complement."""
 
     focus: Pencil
-    cross: Float[Array, "focus rest"]
+    cross: Float[Any, "focus rest"]
     rest: Pencil
 
 

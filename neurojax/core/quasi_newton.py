@@ -28,10 +28,10 @@ class QuasiNewtonState(NamedTuple):
     best: Float[Array, " weight"]
     value: Float[Array, ""]
     gradient: Float[Array, " weight"]
-    moves: Float[Array, "memory weight"]  # a ring, whose next slot is `count % memory`
+    moves: Float[Array, "memory weight"]  # a ring, whose next slot is `n_learned % memory`
     gradient_changes: Float[Array, "memory weight"]
     products: Float[Array, "memory memory"]  # of each move with each change that is not older
-    count: Int[Array, ""]  # of the steps learned from
+    n_learned: Int[Array, ""]
     step_size: Float[Array, ""]
     gain: Float[Array, ""]
     status: Int[Array, ""]
@@ -51,7 +51,7 @@ def initial_state(point: Any, memory: int) -> QuasiNewtonState:
         moves=full(0, memory, size),
         gradient_changes=full(0, memory, size),
         products=full(0, memory, memory),
-        count=full(0, dtype="int32"),
+        n_learned=full(0, dtype="int32"),
         step_size=full(1),
         gain=full(xp.inf),
         status=full(Status.RUNNING, dtype="int32"),
@@ -104,7 +104,7 @@ def quasi_newton(
         state = _judge(state, point, value, gradient, noise)
         direction = -_inverse_hessian_times_gradient(state, precondition)
         gain = -state.gradient @ direction / 2
-        converged = jnp.abs(gain) * (1 + (caution * state.count) ** 3) < tolerance
+        converged = jnp.abs(gain) * (1 + (caution * state.n_learned) ** 3) < tolerance
         stalled = ~jnp.isfinite(state.value + gain) | (state.step_size * gain < 1e-8 * tolerance)
         verdict = jnp.where(stalled, Status.STALLED, Status.RUNNING)
         verdict = jnp.where(converged & jnp.isfinite(state.value), Status.CONVERGED, verdict)
@@ -143,13 +143,13 @@ def _judge(
 
 def _learn(state: QuasiNewtonState, wanted: Array, move: Array, change: Array) -> QuasiNewtonState:
     """Put a step in the ring, in place. An index past the end drops the write."""
-    slot = jnp.where(wanted, state.count % len(state.moves), len(state.moves))
+    slot = jnp.where(wanted, state.n_learned % len(state.moves), len(state.moves))
     moves = state.moves.at[slot].set(move, mode="drop")
     return state._replace(
         moves=moves,
         gradient_changes=state.gradient_changes.at[slot].set(change, mode="drop"),
         products=state.products.at[:, slot].set(moves @ change, mode="drop"),
-        count=state.count + wanted,
+        n_learned=state.n_learned + wanted,
     )
 
 
@@ -158,8 +158,8 @@ def _inverse_hessian_times_gradient(state: QuasiNewtonState, precondition: Preco
     moves, changes, memory = state.moves, state.gradient_changes, len(state.moves)
     if not memory:
         return precondition(state.gradient)
-    by_age = (state.count + jnp.arange(memory, dtype=jnp.int32)) % memory
-    by_slot = (jnp.arange(memory, dtype=jnp.int32) - state.count) % memory
+    by_age = (state.n_learned + jnp.arange(memory, dtype=jnp.int32)) % memory
+    by_slot = (jnp.arange(memory, dtype=jnp.int32) - state.n_learned) % memory
     curvatures = jnp.diag(state.products)
     upper = (state.products + jnp.diag(curvatures == 0))[by_age][
         :, by_age
@@ -171,5 +171,5 @@ def _inverse_hessian_times_gradient(state: QuasiNewtonState, precondition: Preco
     alphas = solve(moves @ state.gradient, "N")
     latest = changes[by_age[-1]]
     probe, step = jax.vmap(precondition)(jnp.stack([latest, state.gradient - alphas @ changes]))
-    step *= jnp.where(state.count > 0, upper[-1, -1] / jnp.sum(latest * probe), 1)
+    step *= jnp.where(state.n_learned > 0, upper[-1, -1] / jnp.sum(latest * probe), 1)
     return step + solve(curvatures * alphas - changes @ step, "T") @ moves

@@ -68,7 +68,8 @@ def join_signal(name: str, signal: Any, lengths: list[int], n_neurons: int) -> n
     raise ValueError(
         f"Signal {name!r} has shape {shape}, but the responses have {trials}shape "
         f"{(sum(lengths), n_neurons)} as (time, neuron). A signal has one value for each bin or "
-        "each trial, time first; repeat a long vector for each bin of its trial. If an array is (neuron, time) or (channel, time), transpose it."
+        "each trial, time first; repeat a long vector for each bin of its trial."
+        " If an array is (neuron, time) or (channel, time), transpose it."
     )
 
 

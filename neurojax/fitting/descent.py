@@ -18,11 +18,14 @@ from neurojax.core.metric import OwnMetric
 from neurojax.core.objective import Evaluation, Loss, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import compiled, total_over
-from neurojax.fitting.plan import Stage
+from neurojax.fitting.plan import FIRM, Stage
 from neurojax.fitting.steppers import Point, Stepper
+
+DOUBTFUL = len(Status)  # converged, but along a direction too flat for the stage to judge
 
 _READING_COST = 16  # going through the design costs as much as this many more neurons
 _STEP_COST = 0.05  # of a slot, finished or not, against a pass for one neuron
+_REACH = 5.0  # how far a step may go along a column with no curvature, on the link's scale
 
 
 class Outcome(NamedTuple):
@@ -41,81 +44,92 @@ def descend(
     neurons: Int[np.ndarray, " unfinished"],
     outcome: Outcome,
 ) -> None:
-    """Run one stage for some neurons. `losses` has a part for each thread; `objectives`, a row
-    for each neuron."""
+    """Run one stage. `losses` has a part for each thread, and `objectives` a row a neuron."""
     n_slots = min(size for size in stage.batches if size >= min(len(neurons), stage.batches[0]))
     for group in np.array_split(neurons, -(-len(neurons) // n_slots)):
-        _descend(losses, objectives, stepper, stage, _padded(group, n_slots), outcome)
+        slots = _Slots(losses, objectives, stepper, stage, _padded(group, n_slots), outcome.weights)
+        running, due, interval, spent = np.arange(len(group)), 0.0, stage.interval, 0.0
+        for count in range(stage.passes):
+            spent += slots.evaluate(running)
+            if count >= due:
+                due, interval = due + interval, interval * stage.growth
+                slots.refresh(running)
+            outcome.passes[group[running]] += 1
+            status = slots.step(stage.tolerance_at(count))[: len(group)]
+            running = np.flatnonzero(status == Status.RUNNING)
+            if not running.size or spent > stage.budget:
+                break
+        if stage.doubts and (done := np.flatnonzero(status == Status.CONVERGED)).size:
+            slots.refresh(done)
+            status[done[np.asarray(slots.flat)[done]]] = DOUBTFUL
+        outcome.weights[group] = np.asarray(slots.states.best)[: len(group)]
+        outcome.status[group] = status
 
 
-def _descend(
-    losses: list[Loss],
-    objectives: Objective,
-    stepper: Stepper,
-    stage: Stage,
-    slots: Int[np.ndarray, " slot"],
-    outcome: Outcome,
-) -> None:
-    """`slots` holds neurons in rising order, the last repeated to fill it."""
-    group, n_slots = np.unique(slots), len(slots)
-    weights, objective = outcome.weights[slots], jax.tree.map(lambda a: a[slots], objectives)
-    loss = Evaluation(np.zeros(n_slots), np.zeros_like(weights))
-    hessians = np.zeros((n_slots, stage.focus, stage.focus), stage.dtype)
-    metrics = OwnMetric(
-        np.ones((n_slots, stage.focus)), np.tile(np.eye(stage.focus), (n_slots, 1, 1))
-    )
-    objective, stepper, metrics, states = jax.device_put(
-        (objective, stepper, metrics, stepper.init(weights))
-    )
-    stale = jax.device_put(np.zeros(n_slots, bool))
-    running, due, interval, spent = np.arange(len(group)), 0.0, stage.interval, 0.0
+class _Slots:
+    """The state of a group of neurons. What a pass reads and gives is on the host."""
 
-    def over(sizes: tuple[int, ...], function: Any, *rest: Any) -> Iterator[tuple[np.ndarray, Any]]:
-        for batch in _batches(running, sizes):
-            yield batch, total_over(losses, function, weights[batch], slots[batch], *rest)
-
-    for count in range(stage.passes):
-        for batch, found in over(stage.batches, _evaluate):
-            loss.value[batch], loss.gradient[batch] = found
-            spent += (len(batch) + _READING_COST + n_slots * _STEP_COST) / len(running)
-        fresh = stale
-        if count >= due:
-            due, interval = due + interval, interval * stage.growth
-            for batch, hessian in over(stage.refresh_batches, _hessian, stage.gram):
-                hessians[batch] = hessian
-            metrics, fresh = _refresh(
-                objective, stage.radius, weights, loss, hessians, metrics, states.value
-            )
-        outcome.passes[group[running]] += 1
-        stepped, states = _step(
-            objective,
-            stepper,
-            stage.tolerance_at(count),
-            slots,
-            weights,
-            loss,
-            metrics,
-            fresh,
-            states,
+    def __init__(
+        self,
+        losses: list[Loss],
+        objectives: Objective,
+        stepper: Stepper,
+        stage: Stage,
+        neurons: Int[np.ndarray, " slot"],
+        weights: Float[np.ndarray, "neuron weight"],
+    ) -> None:
+        n, focus = len(neurons), stage.focus
+        self.losses, self.stage, self.neurons = losses, stage, neurons
+        self.weights = weights[neurons]
+        self.loss = Evaluation(np.zeros(n), np.zeros_like(self.weights))
+        self.hessians: np.ndarray = np.zeros((n, focus, focus), stage.dtype)
+        metrics: Any = (np.ones((n, focus)), np.tile(np.eye(focus), (n, 1, 1)))
+        self.metrics, self.states = jax.device_put(
+            (OwnMetric(*metrics), stepper.init(self.weights))
         )
-        weights, status = np.array(stepped), np.array(states.status)[: len(group)]
-        running = np.flatnonzero(status == Status.RUNNING)
-        if not running.size or spent > stage.budget:
-            break
-    outcome.weights[group] = np.asarray(states.best)[: len(group)]
-    outcome.status[group] = status
+        self.objectives = jax.device_put(jax.tree.map(lambda field: field[neurons], objectives))
+        self.stepper = jax.device_put(stepper)
+        self.fresh = self.flat = self.never = jax.device_put(np.zeros(n, bool))
+
+    def evaluate(self, running: np.ndarray) -> float:
+        """Make a pass. Returns its cost for each running slot, against a full batch's."""
+        cost = len(self.neurons) * _STEP_COST
+        for batch, found in self._over(running, self.stage.batches, _evaluate):
+            self.loss.value[batch], self.loss.gradient[batch] = found
+            cost += len(batch) + _READING_COST
+        return cost / len(running)
+
+    def refresh(self, running: np.ndarray) -> None:
+        """Remake the metrics at the weights of the last pass."""
+        stage = self.stage
+        for batch, hessian in self._over(running, stage.refresh_batches, _hessian, stage.gram):
+            self.hessians[batch] = hessian
+        self.metrics, self.fresh, self.flat = _refresh(
+            self.objectives, self.weights, self.loss, self.hessians, self.states.value, self.metrics
+        )
+
+    def step(self, tolerance: float) -> Int[np.ndarray, " slot"]:
+        """Move to the weights of the next pass, and return each slot's status."""
+        known = (self.neurons, self.weights, self.loss, self.metrics, self.fresh)
+        weights, self.states = _step(self.stepper, tolerance, self.objectives, *known, self.states)
+        self.weights, self.fresh = np.array(weights), self.never
+        return np.array(self.states.status)
+
+    def _over(
+        self, running: np.ndarray, sizes: tuple[int, ...], function: Any, *rest: Any
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """A sum over the design, for the running slots in batches of the compiled sizes."""
+        while len(running):
+            reading = _READING_COST if sizes[-1] > 1 else 0.5
+            size = min(sizes, key=lambda size: -(-len(running) // size) * (size + reading))
+            batch, running = _padded(running, size), running[size:]
+            inputs = (self.weights[batch], self.neurons[batch], *rest)
+            yield batch, total_over(self.losses, function, *inputs)
 
 
 def _padded(indices: np.ndarray, size: int) -> Int[np.ndarray, " size"]:
+    """The first `size` indices, the last repeated if there are too few."""
     return indices.take(np.arange(size), mode="clip").astype(np.int32)
-
-
-def _batches(running: np.ndarray, sizes: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """The running slots in batches of the compiled sizes, padded with repeats."""
-    while len(running):
-        size = min(sizes, key=lambda size: -(-len(running) // size) * (size + _READING_COST))
-        yield _padded(running, size)
-        running = running[size:]
 
 
 @compiled
@@ -133,34 +147,35 @@ def _hessian(
 
 
 @partial(compiled, donate_argnums=5)
-@partial(jax.vmap, in_axes=(0, None, 0, 0, 0, 0, 0))
+@jax.vmap
 def _refresh(
     objective: Objective,
-    radius: float,
     weights: Float[Array, " weight"],
     loss: Evaluation,
     hessian: Float[Array, "focus focus"],
-    metric: OwnMetric,
     best_value: Float[Array, ""],
-) -> tuple[OwnMetric, Bool[Array, ""]]:
-    """A slot's metric, remade from the Hessian of its loss if that is sound; and whether it was."""
+    metric: OwnMetric,
+) -> tuple[OwnMetric, Bool[Array, ""], Bool[Array, ""]]:
+    """A slot's metric, remade if that is sound; whether it was; and whether it is flat anywhere."""
+    focus, damping = len(hessian), 8 * jnp.finfo(hessian.dtype).eps
     value, gradient = objective.evaluate(weights, loss)
-    # A column that the sample missed would take a step without bound.
-    reach = radius * jnp.sqrt(1 + objective.sum_of_squares / objective.n_bins)
-    least, free = jnp.abs(gradient[: len(hessian)]) / reach, objective.free[: len(hessian)]
-    damping = 8 * jnp.finfo(hessian.dtype).eps
+    reach = _REACH * jnp.sqrt(1 + objective.sum_of_squares / objective.n_bins) + jnp.abs(weights)
+    least, free = (jnp.abs(gradient) / reach)[:focus], objective.free[:focus]
     new = OwnMetric.of(objective.hessian(loss, hessian), free, least, damping)
     # A step that overshot says nothing of the curvature where the next will start.
     sound = (value < best_value + 0.1) & jnp.isfinite(new.factor[-1, -1])
-    return jax.tree.map(partial(jnp.where, sound), new, metric), sound
+    # Each weight's curvature with the earlier ones free, less what rounding may have made up.
+    curvature = new.diagonal * (jnp.diag(new.factor) ** 2 - 10 * damping)
+    firm = (curvature >= FIRM) | (objective.ridge[:focus] >= FIRM) | ~free
+    return jax.tree.map(partial(jnp.where, sound), new, metric), sound, ~firm.all()
 
 
 @partial(compiled, donate_argnums=8)
-@partial(jax.vmap, in_axes=(0, None, None, 0, 0, 0, 0, 0, 0))
+@partial(jax.vmap, in_axes=(None, None, 0, 0, 0, 0, 0, 0, 0))
 def _step(
-    objective: Objective,
     stepper: Stepper,
     tolerance: Float[Array, ""],
+    objective: Objective,
     neuron: Int[Array, ""],
     weights: Float[Array, " weight"],
     loss: Evaluation,

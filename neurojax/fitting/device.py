@@ -48,7 +48,7 @@ def for_each(parts: Sequence[Any], function: Callable[..., Any], *arguments: Any
     XLA's own threads share out each operation, which gains little on the many small ones of a
     chunk. Whole passes, side by side, keep every core busy.
     """
-    device = jax.config.jax_default_device  # like precision, it is a setting of the thread
+    device = jax.default_device.value  # like precision, it is a setting of the thread
 
     def run(part: Any) -> Any:
         with exact_arithmetic(), jax.default_device(device):
@@ -102,7 +102,7 @@ class Device:
     @classmethod
     def default(cls, memory: str | float | None = None) -> "Device":
         """The settings, with the user's `memory=` if there is one."""
-        device = jax.config.jax_default_device or jax.devices()[0]
+        device = jax.default_device.value or jax.devices()[0]
         device = jax.devices(device)[0] if isinstance(device, str) else device
         if device.platform != "gpu":
             return cls(_parse_bytes(_CPU_MEMORY if memory is None else memory), threads=_threads())

@@ -11,6 +11,7 @@ from neurojax.model.layout import Layout
 from neurojax.model.streaming import Standardization
 
 _DEPENDENT = 1e-13  # the share of a column's sum of squares that earlier columns leave unexplained
+_SILENCING = 30.0  # a predictor so much lower leaves no spike expected in any recording
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,21 @@ class Identification:
 
     Attributes:
         free: The weights that the solver moves.
+        independent: The columns that are not zero, nor combinations of earlier ones.
+        limits: Where a weight has no finite estimate, since its column has one sign and is zero at
+            every spike, a value that silences every bin under it. Zero elsewhere.
+        n_parameters: The number of independent weights, the unbounded ones included.
         partitions: Directions, in the user's units, in which the model is flat by construction:
             splines or dummies that sum to the intercept.
         collinear: The flat indices of each other set of dependent columns. The last is held at 0.
-        limits: The sign of the infinity that a weight tends to, because its column has one sign
-            and is zero at every spike; otherwise 0.
     """
 
     free: Bool[np.ndarray, "neuron weight"]
+    independent: Bool[np.ndarray, " weight"]
+    limits: Float[np.ndarray, "neuron weight"]
+    n_parameters: Int[np.ndarray, " neuron"]
     partitions: Float[np.ndarray, "direction weight"]
     collinear: list[list[int]]
-    limits: Int[np.ndarray, "neuron weight"]
 
     @property
     def unbounded(self) -> Bool[np.ndarray, "neuron weight"]:
@@ -54,28 +59,50 @@ def identify(
 ) -> Identification:
     """Read the survey. `log_like` says that the mean reaches zero only in the limit."""
     shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own * watches_own(layout))
-    watched, unpenalized = np.r_[own, shared], layout.ridge() == 0
-    free, limits = layout.free(), np.zeros((layout.n_neurons, layout.size), dtype=np.int8)
-    one_sign = np.abs(totals.signed) > (1 - 1e-5) * totals.absolute
-    limits[:, watched] = -np.sign(totals.signed) * (log_like & one_sign & (totals.at_spikes == 0))
-    limits *= free & unpenalized
-    free[:, watched] &= totals.absolute > 0
+    watched, free = np.r_[own, shared], layout.free()
+    free[:, watched] &= (totals.absolute > 0) | (layout.ridge()[watched] > 0)
+    limits, evidence = np.zeros((2, *free.shape))
+    silenced = (np.abs(totals.signed) > (1 - 1e-5) * totals.absolute) & (totals.at_spikes < 1e-18)
+    far = _SILENCING / np.maximum(totals.smallest, 1e-12)
+    limits[:, watched] = -np.sign(totals.signed) * far * silenced
+    limits *= log_like & free & (layout.ridge() == 0)
+    limits[(totals.response == 0) & layout.intercept] = 0  # there the intercept does it all
 
-    skip = int(not layout.intercept)
-    relations = _relations(totals.exact_gram[skip:, skip:], np.r_[0, shared][skip:], layout.size)
+    held, partitions, collinear = _dependencies(layout, totals, units)
+    independent = np.array(free.any(axis=0))
+    independent[held] = False
+    n_parameters = (free & independent).sum(axis=1)
+    free[:, [columns[-1] for columns in collinear]] = False
+    free &= limits == 0
+    # Each neuron holds the best-determined weight of each partition, which keeps the rest apart.
+    evidence[:, watched] = np.abs(totals.at_spikes) + 1e-9
+    directions, neurons = np.tile(partitions, (len(free), 1, 1)), np.arange(len(free))
+    for i in range(len(partitions)):
+        candidates = evidence * free * (np.abs(directions[:, i]) > 1e-6)
+        pivot, found = candidates.argmax(axis=1), candidates.any(axis=1)
+        free[neurons, pivot] &= ~found
+        shares = directions[neurons, :, pivot] * found[:, None]
+        shares /= np.where(found, shares[:, i], 1)[:, None]
+        directions -= shares[..., None] * directions[:, i, None]
+    return Identification(free, independent, limits, n_parameters, partitions, collinear)
+
+
+def _dependencies(
+    layout: Layout, totals: Survey, units: Standardization
+) -> tuple[list[int], Float[np.ndarray, "direction weight"], list[list[int]]]:
+    """The dependent columns; and their relations, sorted into partitions and accidents."""
+    shared, skip, gram = unpenalized_shared(layout), int(not layout.intercept), totals.exact_gram
+    relations = _relations(gram[skip:, skip:], np.r_[0, shared][skip:], layout.size)
     relations += _own_relations(layout)
-    indicator = np.zeros(layout.size, dtype=bool)
-    indicator[0] = True
-    indicator[shared] = np.isclose(  # sum(x²) = sum(x): zeros and ones
-        np.diag(totals.exact_gram)[1:] * units.scale[shared], totals.exact_gram[0, 1:], 1e-6, 0
-    )
+    indicator = np.arange(layout.size) == 0
+    # Zeros and ones have sum(x²) = sum(x).
+    indicator[shared] = np.isclose(np.diag(gram)[1:] * units.scale[shared], gram[0, 1:], 1e-6, 0)
     for term in layout.shared:
         indicator[layout.slices[term.name]] |= term.feature.sums_to_one and term.bounded
 
     partitions, collinear = [], []
-    for held, relation in relations:
-        free[:, held] = False
-        relation = relation / units.scale
+    for held, standardized in relations:
+        relation = standardized / units.scale
         relation[0] -= relation @ units.centre
         relation /= relation[held]
         involved = np.flatnonzero(np.abs(relation * units.scale) > 1e-5 * units.scale[held])
@@ -84,7 +111,7 @@ def identify(
             partitions.append(np.round(relation))
         else:
             collinear.append(involved.tolist())
-    return Identification(free, np.reshape(partitions, (-1, layout.size)), collinear, limits)
+    return [held for held, _ in relations], np.reshape(partitions, (-1, layout.size)), collinear
 
 
 def _own_relations(layout: Layout) -> list[tuple[int, np.ndarray]]:

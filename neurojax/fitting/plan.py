@@ -10,13 +10,19 @@ Costs are in floating-point operations at the matrix-product rate, for one neuro
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
+
+import numpy as np
+from jaxtyping import Bool
 
 from neurojax.core.curvature import Gram, SampledGram, SummedGram
 from neurojax.fitting.device import Device
 from neurojax.model.binding import power_of_two
 from neurojax.model.layout import Layout
+
+FIRM = 0.05  # with this much curvature, or ridge, a weight has a finite optimum near by
 
 _ELEMENTWISE = 200  # the cost of a bin's likelihood, or of gathering one number
 _SMALL = 1e9  # an exact Newton step for the whole population in some ten milliseconds
@@ -37,7 +43,9 @@ class Stage:
         budget: The most that is spent on a neuron, in passes at a full batch's efficiency.
         interval: The passes between the first two Hessians.
         growth: The factor by which that interval grows.
-        radius: The longest step along a column that the Hessian missed, on the link's scale.
+        doubts: Whether to pass on a neuron whose Hessian ends flat somewhere. An approximate one
+            cannot tell how much is left to gain along a weight that is heading for infinity.
+        takes_doubtful: Whether such neurons enter this stage, or wait for a later one.
         polish: The passes over which the tolerance eases to its final value.
         tolerance, memory, caution: As for `quasi_newton`.
     """
@@ -54,7 +62,8 @@ class Stage:
     caution: float = 0.0
     interval: float = 1.0
     growth: float = 1.0
-    radius: float = 5.0
+    doubts: bool = False
+    takes_doubtful: bool = True
     polish: int = 0
 
     def tolerance_at(self, n_passes: int) -> float:
@@ -73,25 +82,31 @@ class Planner:
         self.pass_cost = self.n_rows * (4 * self.size + _ELEMENTWISE)
         self.is_small = self.n_neurons * self.n_rows * (self.size**2 + _ELEMENTWISE) <= _SMALL
 
-    def stages(self, dtype: type) -> list[Stage]:
-        """The default solver's stages, in order. The last is always exact."""
+    def stages(self, dtype: type, weak: Bool[np.ndarray, " weight"]) -> list[Stage]:
+        """The default solver's stages. `weak` marks the weights that no firm penalty holds."""
         if self.is_small:
             return [self._exact(few=False, polish=24)]
-        exact, sampled = self._exact(few=True, polish=3), self._sampled()
+        exact, sampled = self._exact(few=True, polish=0), self._sampled()
         grams = [self._thinned(n_shared) for n_shared in (*self.prefixes, self.n_shared)]
         thinned = [grams[0], *(gram for gram in grams if self._passes_for(gram) <= 2)][-1]
+        weak_focus, weak_rest = map(np.any, np.split(weak, [1 + self.n_own + thinned.n_shared]))
+        first = partial(self._stage, dtype=dtype, few=False, doubts=weak_focus)
         if thinned.n_shared == self.n_shared:
-            settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 30, "memory": 4, "growth": 1.1}
-            return [self._stage(thinned, dtype, few=False, **settings), exact]
+            return [first(thinned, tolerance=2e-4, passes=25, memory=4, growth=1.1), exact]
+
         price = self._passes_for(sampled)
-        settings = {"tolerance": 1e-4, "passes": 100, "memory": 8, "interval": max(price / 4, 3)}
+        own = partial(first, sampled, tolerance=1e-4, passes=60, memory=8, doubts=weak.any())
         if price <= 4:
-            return [self._stage(sampled, dtype, few=False, **settings), exact]
-        stragglers = self._stage(sampled, dtype, few=True, **settings)
+            return [own(interval=3), exact]
+        stragglers = own(few=True, interval=max(price / 4, 3), takes_doubtful=weak_rest)
+        shared = partial(first, thinned, caution=1 / 6, memory=16, growth=1.4)
+        if weak_rest:  # only quick convergence shows that the shared metric hides no flat valley
+            return [shared(tolerance=1e-4, passes=20), stragglers, exact]
         # Stay on the shared metric until it has cost about what finishing on the sampled one would.
-        settings = {"tolerance": 2e-3, "caution": 1 / 6, "memory": 16, "growth": 1.4}
-        shared = self._stage(thinned, dtype, False, passes=300, budget=40 + 2 * price, **settings)
-        return [shared, stragglers, exact]
+        stages = [shared(tolerance=2e-3, passes=300, budget=40 + 2 * price), stragglers]
+        focus = self._summed(thinned.n_shared, 1)
+        settling = self._stage(focus, float, few=True, tolerance=1e-5, passes=150, memory=8)
+        return [*stages, *([settling] if weak_focus else []), exact]
 
     def stage_for_optimizer(self) -> Stage:
         """The one stage of the user's optimizer, where the Hessian serves to test convergence."""
@@ -107,9 +122,7 @@ class Planner:
 
     def _exact(self, few: bool, polish: int) -> Stage:
         gram = self._summed(self.n_shared, 1)
-        return self._stage(
-            gram, float, few, tolerance=1e-4, passes=200, radius=math.inf, polish=polish
-        )
+        return self._stage(gram, float, few, tolerance=1e-4, passes=300, polish=polish)
 
     def _per_chunk(self, rows: float) -> int:
         return min(max(power_of_two(rows / self.n_chunks / 1.4), 4), self.chunk)
@@ -157,4 +170,8 @@ class Planner:
         ratio = 2 if largest * cost > 1e11 * align**2 else ratio
         while sizes[-1] > 12 * align and sizes[-1] * cost > 5e7 * align**2:
             sizes.append(math.ceil(sizes[-1] / ratio / 4) * 4)
+        if (
+            sizes[-1] > 1 and cost > 5 * self.pass_cost
+        ):  # here reading the design is the least of it
+            sizes.append(1)
         return tuple(math.ceil(n / align) * align if n >= align else n for n in sizes)

@@ -1,7 +1,7 @@
 """A fit in words: its warnings and its summary."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def findings(fit: "Fit") -> list[str]:
         )
     unbounded = identification.unbounded & (fit.status != "silent")[:, None]
     if unbounded.any():
-        weights = listing(map(label, np.flatnonzero(unbounded.any(axis=0))))
+        weights = listing(map(label, np.flatnonzero(unbounded.any(axis=0)).tolist()))
         found.append(
             f"In {units(unbounded.any(axis=1))} some weights have no finite estimate, since no "
             f"spike falls under them: {weights}. The likelihood is at its supremum, but their "
@@ -71,7 +71,7 @@ def summary(fit: "Fit", most: int) -> str:
         shape = "" if term.role == "offset" else " x ".join(map(str, term.shape or (1,)))
         terms.append([term.name, kind, shape, f"Ridge({term.ridge:g})" if term.ridge else ""])
     per = "spike" if family.counts else "bin"
-    columns = {
+    columns: dict[str, Any] = {
         "unit": fit.unit_ids,
         "status": fit.status,
         "spikes" if family.counts else "sum": [f"{n:.8g}" for n in fit.solution.totals.response],

@@ -69,8 +69,7 @@ class Fit:
     @property
     def n_parameters(self) -> Int[np.ndarray, " neuron"]:
         """The number of independent parameters. A penalized weight counts in full."""
-        free = self.solution.identification.free
-        return free.sum(axis=1) + len(self.model.family.extra_parameters)
+        return self.solution.identification.n_parameters + len(self.model.family.extra_parameters)
 
     @property
     def aic(self) -> Float[np.ndarray, " neuron"]:

@@ -11,17 +11,17 @@ from neurojax.core import links
 from neurojax.core.design import Part, store
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
-from neurojax.fitting.descent import Outcome, descend
+from neurojax.fitting.descent import DOUBTFUL, Outcome, descend
 from neurojax.fitting.device import Device, compiled, for_each
 from neurojax.fitting.identification import Identification, identify
-from neurojax.fitting.plan import Planner, Stage
+from neurojax.fitting.plan import FIRM, Planner, Stage
 from neurojax.fitting.start import Start
 from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
 from neurojax.fitting.survey import Survey, standardize, survey
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import StreamedDesign
 
-_WORDS = {Status.RUNNING: "pass limit", Status.CONVERGED: "converged", Status.STALLED: "stalled"}
+_WORDS = {Status.CONVERGED: "converged", Status.STALLED: "stalled"}
 _store = compiled(store, static_argnums=1)
 
 
@@ -43,7 +43,8 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     streamed = jax.device_put(problem.design)  # the spikes go to the device once
     units = standardize(streamed)
     streamed = replace(streamed, standardization=jax.device_put(units))
-    ridge, losses = layout.ridge() / units.scale**2, []
+    ridge = layout.ridge() / units.scale**2
+    losses: list[Loss] = []
     n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
 
     def materialize(dtype: type) -> None:
@@ -53,7 +54,8 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
 
     # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
     single = family.counts and not planner.is_small and optimizer is None
-    for dtype in (np.float32, float) if single else (float,):
+    dtypes: list[type] = [np.float32, float] if single else [float]
+    for dtype in dtypes:
         materialize(dtype)
         totals = survey(losses, layout, planner.surveyed_rows())
         found = identify(
@@ -70,14 +72,16 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     outcome = Outcome(start.weights, status, np.zeros_like(status))
     ridges = np.broadcast_to(ridge, found.free.shape)
     objectives = Objective(family, ridges, found.free, totals.n_bins, totals.sum_of_squares)
-    stages = planner.stages(dtype) if optimizer is None else [planner.stage_for_optimizer()]
+    weak = (ridge < FIRM) & found.independent & (np.arange(layout.size) > 0)
+    stages = planner.stages(dtype, weak) if optimizer is None else [planner.stage_for_optimizer()]
     for stage in stages:
         if max_passes is not None:
             left = max_passes - outcome.passes.max()
             stage = replace(stage, passes=left if stage is stages[-1] else min(stage.passes, left))
-        neurons = np.flatnonzero(outcome.status != Status.CONVERGED)
+        waiting = (outcome.status == DOUBTFUL) & (not stage.takes_doubtful)
+        neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
         if not neurons.size or stage.passes < 1:
-            break
+            continue
         if stage.dtype is not dtype:
             materialize(dtype := stage.dtype)
         descend(
@@ -91,7 +95,7 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
 
     weights = outcome.weights / units.scale
     weights[:, 0] -= weights @ units.centre
-    words = np.array([_WORDS[status] for status in Status])[outcome.status]
+    words = np.array([_WORDS.get(status, "pass limit") for status in outcome.status])
     words = np.where(totals.n_bins == 0, "unobserved", np.where(silent, "silent", words))
     return Solution(found.centred(weights), words, outcome.passes, totals, found)
 

@@ -12,11 +12,9 @@ from jaxtyping import Array, Float
 from neurojax.core.metric import Pencil, SharedMetric
 from neurojax.fitting.device import compiled
 from neurojax.fitting.identification import Identification
-from neurojax.fitting.survey import Survey
+from neurojax.fitting.survey import Survey, unpenalized_shared
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
-
-_FAR = 35.0  # where a weight with no finite estimate starts, rather than walk there step by step
 
 
 @dataclass(frozen=True)
@@ -46,9 +44,13 @@ class Start:
         identification: Identification,
     ) -> "Start":
         """`ridge` is in the solver's units."""
-        used = identification.free.any(axis=0)
+        used = identification.independent
         shared, gram = np.r_[0, 1 + layout.n_own : layout.size], np.zeros((layout.size,) * 2)
         gram[np.ix_(shared, shared)] = totals.sampled_gram / max(totals.sampled_gram[0, 0], 1)
+        # A column that the sample missed must not seem stiff, or its weight would pass for settled.
+        known, squares = unpenalized_shared(layout), np.diag(totals.exact_gram)
+        missed = gram[known, known] == 0
+        gram[known, known] += missed * squares[1:] / max(squares[0], 1)
         gram[1:] *= used[1:, None]
         gram[:, 1:] *= used[1:]
         n_bins = totals.n_bins.clip(min=1)
@@ -66,7 +68,7 @@ class Start:
         if not self.intercept:
             ones = np.append(0, _solve(self._typical()[1:, 1:], self.gram[1:, :1]))
         found = self.identification
-        return (self.level[:, None] * ones + _FAR * found.limits) * found.free
+        return self.level[:, None] * ones * found.free + found.limits
 
     def suits_float32(self) -> bool:
         """Whether the busiest neuron's Hessian has no direction that rounding would hide."""

@@ -1,6 +1,7 @@
 """What is measured of the design and the responses before the first step."""
 
-from functools import partial
+import operator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from neurojax.core.design import Chunk
 from neurojax.core.objective import Loss
-from neurojax.fitting.device import compiled, total_over
+from neurojax.fitting.device import compiled, for_each
 from neurojax.model.layout import Layout
 from neurojax.model.streaming import Standardization, StreamedDesign
 
@@ -22,27 +23,31 @@ def standardize(design: StreamedDesign) -> Standardization:
     layout = design.layout
     centre, scale = np.zeros(layout.size), np.ones(layout.size)
     terms = [term for term in layout.with_role("shared") if not term.bounded]
-    moments = jax.device_get(_probe(design, tuple(t.name for t in terms))) if terms else []
-    for term, (mean, square) in zip(terms, moments, strict=True):
-        scale[layout.slices[term.name]] = np.sqrt(np.where(square > 0, square, 1))
-        if layout.intercept:  # the other columns keep their zeros, and so their exact sums
-            centre[layout.slices[term.name]] = np.where(mean**2 > 0.99 * square, mean, 0)
+    if not terms:
+        return Standardization(centre, scale)
+    counts, *moments = jax.device_get(_probe(design, tuple(term.name for term in terms)))
+    for term, (means, variances) in zip(terms, moments, strict=True):
+        mean = np.average(means, axis=0, weights=counts)
+        spread = np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))
+        # Other columns keep their zeros, and so their exact sums; a constant one stays constant.
+        centred = layout.intercept & (spread < 0.1 * abs(mean)) & (spread > 1e-13 * abs(mean))
+        size, where = np.where(centred, spread, np.hypot(mean, spread)), layout.slices[term.name]
+        centre[where], scale[where] = mean * centred, np.where(size > 0, size, 1)
     return Standardization(centre, scale)
 
 
 @partial(compiled, static_argnums=1)
-def _probe(design: StreamedDesign, names: tuple[str, ...]) -> list[Float[Array, "2 column"]]:
-    """The mean and the mean square of some terms' columns, over chunks from start to end."""
+def _probe(design: StreamedDesign, names: tuple[str, ...]) -> list[Any]:
+    """In chunks from start to end: the scored bins, and some terms' means and variances."""
 
-    def sums(index: Array) -> tuple[Array, list[Array]]:
+    def moments(index: Array) -> list[Any]:
         scored, read = design.scored[index], design.reader(index)
         columns = (design.layout[name](read) for name in names)
-        return scored.sum(), [jnp.stack([x, x**2]) @ scored.astype(x.dtype) for x in columns]
+        return [scored.sum(), *((x.mean(1, where=scored), x.var(1, where=scored)) for x in columns)]
 
     busy = jnp.cumsum(design.scored.any(axis=1))
     wanted = (2 * jnp.arange(_PROBED_CHUNKS) + 1) * busy[-1] // (2 * _PROBED_CHUNKS)
-    counts, totals = jax.lax.map(sums, (busy <= wanted[:, None]).sum(axis=1))
-    return [sums.sum(axis=0) / counts.sum() for sums in totals]
+    return jax.lax.map(moments, (busy <= wanted[:, None]).sum(axis=1))
 
 
 class Survey(NamedTuple):
@@ -59,6 +64,7 @@ class Survey(NamedTuple):
     signed: Float[Any, "neuron watched"]  # sum(x)
     absolute: Float[Any, "neuron watched"]  # sum(|x|)
     at_spikes: Float[Any, "neuron watched"]  # sum(|x| y)
+    smallest: Float[Any, "neuron watched"]  # min(|x|), of those that are not zero
     sampled_gram: Float[Any, "1+shared 1+shared"]  # from some of the bins
     exact_gram: Float[Any, "1+unpenalized 1+unpenalized"]
 
@@ -72,8 +78,13 @@ def unpenalized_shared(layout: Layout) -> Int[np.ndarray, " column"]:
 def survey(losses: list[Loss], layout: Layout, per_chunk: int) -> Survey:
     """One pass over the design. The sampled Gram matrix takes `per_chunk` bins of each chunk."""
     unpenalized = unpenalized_shared(layout) - 1 - layout.n_own
-    sums, *grams = total_over(losses, _survey, unpenalized, per_chunk, watches_own(layout))
-    return Survey(*sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), *grams)
+    parts = jax.device_get(for_each(losses, _survey, unpenalized, per_chunk, watches_own(layout)))
+    smallest, sums, *grams = reduce(partial(_merge, np.minimum), parts)
+    return Survey(*sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), smallest, *grams)  # type: ignore[call-arg]
+
+
+def _merge(minimum: Any, first: list[Any], second: list[Any]) -> list[Any]:
+    return [minimum(first[0], second[0]), *map(operator.add, first[1:], second[1:])]
 
 
 def watches_own(layout: Layout) -> bool:
@@ -85,7 +96,7 @@ def watches_own(layout: Layout) -> bool:
 def _survey(
     loss: Loss, unpenalized: Int[Array, " column"], per_chunk: int, own: bool
 ) -> list[Array]:
-    """The neurons' sums side by side, in the order of `Survey`, then the two Gram matrices."""
+    """`smallest`, the sums side by side in the order of `Survey`, and the Gram matrices."""
 
     @jax.jit  # traced once, for its shapes and for the loop
     def measure(chunk: Chunk, unpenalized: Array) -> list[Array]:
@@ -103,10 +114,19 @@ def _survey(
         some = np.sort(np.random.default_rng(0).permutation(n_rows)[:per_chunk])
         sample = jnp.vstack([constant[:, some], chunk.shared[:, some]])
         exact = jnp.vstack([constant, shared]).astype(float)
-        return [jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
+        least = [
+            jnp.abs(x).min(-1, where=x != 0, initial=jnp.inf)
+            for x in [chunk.own] * own + [shared[None]]
+        ]
+        smallest = jnp.hstack([jnp.broadcast_to(x, (len(response), x.shape[1])) for x in least])
+        return [smallest, jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
 
     def add(totals: list[Array], _: Array, chunk: Chunk) -> list[Array]:
-        return jax.tree.map(jnp.add, totals, measure(chunk, unpenalized))
+        return _merge(jnp.minimum, totals, measure(chunk, unpenalized))
 
     shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized)
-    return loss.design.fold(add, [jnp.zeros(part.shape) for part in shapes])
+    start = [
+        jnp.full(shapes[0].shape, jnp.inf, float),
+        *(jnp.zeros(part.shape) for part in shapes[1:]),
+    ]
+    return loss.design.fold(add, start)

@@ -40,7 +40,7 @@ MAX_LAGS = 100_000
 
 # Bases compute with their argument's own library: JAX in a design, NumPy on the host.
 Points = Float[Array | np.ndarray, " point"]
-Values = Float[Array | np.ndarray, "point function"]
+Values = Float[Any, "point function"]
 
 
 def _count(n: int) -> int:

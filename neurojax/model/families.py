@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -104,8 +105,8 @@ class Family(eqx.Module):
             )
 
 
-def _units(ids: Sequence[Hashable], which: Bool[np.ndarray, " neuron"]) -> str:
-    return f"units {listing(ids[i] for i in np.flatnonzero(which))}"
+def _units(ids: Sequence[Hashable], which: Bool[Any, " neuron"]) -> str:
+    return f"units {listing(compress(ids, which))}"
 
 
 class Poisson(Family):

@@ -51,7 +51,7 @@ class Standardization(NamedTuple):
     scale: Float[Any, " weight"]
 
 
-class StreamedDesign(Design):
+class StreamedDesign(Design, eqx.Module):
     """A design that makes each chunk when asked. Bins are numbered from `back` before the first."""
 
     layout: Layout
@@ -107,7 +107,7 @@ class StreamedDesign(Design):
         start, epoch_start, epoch_stop = (part[index] for part in self.blocks)
         size = self.scored.shape[1] // len(start)
         dtype = jax.dtypes.canonicalize_dtype(self.dtype)
-        responses, origin = self.responses, 0
+        responses, origin = self.responses, jnp.int32(0)
         if isinstance(responses, Spikes):
             origin, shape = (
                 start[0] - self.back,
