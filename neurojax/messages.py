@@ -20,6 +20,11 @@ def warn(message: str) -> None:
     warnings.warn(message, NeurojaxWarning, stacklevel=level)
 
 
+def counted(n: int, noun: str) -> str:
+    """As in "1 unit" and "2 units"."""
+    return f"{n} {noun}" + "s" * (n != 1)
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, and how many more there are."""
     words = [str(item) for item in items]

@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -140,3 +141,22 @@ def test_a_long_recording_stays_sparse():
     rng = np.random.default_rng(0)
     rec = from_spikes(list(rng.uniform(0, 86_400, (500, 200))), dt=0.001, epochs=[(0, 86_400)])
     assert "100000 in bins" in str(rec)  # dense counts would be 43 GB in bytes
+
+
+def test_float32_epochs_keep_their_last_bin():
+    assert (
+        from_spikes([[0.2]], dt=0.001, epochs=np.float32([(0.1, 0.7), (3.3, 4.1)])).n_bins == 1400
+    )
+
+
+def test_spikes_from_a_table():
+    table = pd.DataFrame({"unit": [7, 3, 7], "time": [0.1, 0.2, 0.3]})
+    rec = from_spikes(table.groupby("unit").time.apply(np.array), dt=0.1)
+    assert (rec.unit_ids, rec.spike_counts.tolist()) == ([3, 7], [1, 2])
+    for whole in table, table.to_numpy():
+        with pytest.raises(ValueError, match="for each unit"):
+            from_spikes(whole, dt=0.1)
+
+
+def test_masked_spikes_are_not_spikes():
+    assert from_spikes([np.ma.masked_greater([0.1, 0.2, 0.9], 0.5)], dt=0.1).spike_counts == [2]

@@ -148,3 +148,32 @@ def test_two_spike_times_in_a_bernoulli_bin():
 def test_unknown_link():
     with pytest.raises(ValueError, match="'softplus'"):
         nj.Poisson("logit")
+
+
+def test_a_positive_link_for_responses_whose_mean_is_not():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = np.exp(x - 1) + rng.normal(size=2000)
+    y -= y.mean() + 0.01
+    best = optimize.least_squares(lambda w: y - np.exp(w[0] + w[1] * x), [-1, 1], ftol=1e-14)
+    params = fit(nj.Linear("x"), binned(y, x=x), nj.Gaussian("exp")).params
+    np.testing.assert_allclose([params["intercept"][0], params["x"][0]], best.x, atol=1e-3)
+
+
+def test_identity_link_with_an_offset():
+    rng = np.random.default_rng(0)
+    offset = 5 * rng.normal(size=2000)
+    y = rng.poisson(np.maximum(11 + offset, 0) + 1)
+    best = optimize.brentq(
+        lambda b: np.sum(y / (b + offset) - (b + offset > 0)), 1e-9 - offset[y > 0].min(), 99
+    )
+    result = fit(nj.Offset("offset"), binned(y, offset=offset), nj.Poisson("identity"))
+    assert result.params["intercept"][0] == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*no finite estimate")
+@pytest.mark.parametrize("link", ["softplus", "identity", jnp.square])
+def test_a_refractory_neuron_under_other_links(link):
+    y = np.tile([1, 0, 0, 1, 0], 100)
+    rate = fit(nj.History(Lags(1)), binned(y), nj.Poisson(link)).predict()[:, 0]
+    np.testing.assert_allclose(rate[:5], [2 / 3, 0, 2 / 3, 2 / 3, 0], atol=1e-4)

@@ -156,3 +156,20 @@ assert before.items() <= jax.config.values.items()
 assert jax.numpy.ones(1).dtype == "float32"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_tuning_curve_by_condition_includes_the_conditions_own_effect():
+    counts, x = tuned()
+    side = np.where(np.arange(len(x)) < 3000, "left", "right")
+    counts[3000:] *= 5
+    result = fit(nj.Linear("x", by="side") + nj.Linear("side"), binned(counts, x=x, side=side))
+    curves, rates = result.tuning_curve("x", at=x[[0, -1]]).values, result.rate()
+    np.testing.assert_allclose([curves[:, 0, 0], curves[:, 1, 1]], rates[[0, -1]])
+
+
+def test_a_model_with_no_weights_can_be_scored():
+    counts, x = tuned()
+    result = nj.fit(nj.GLM(nj.Offset("x"), intercept=False), binned(counts, x=x))
+    np.testing.assert_allclose(
+        result.log_likelihood(), stats.poisson.logpmf(counts.T, np.exp(x)).sum(axis=1)
+    )

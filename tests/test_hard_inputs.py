@@ -33,9 +33,10 @@ def test_a_covariate_in_any_units(population, scale, shift):
     assert result.params["x"][-1] * scale == pytest.approx(expected.params[1], abs=1e-3)
 
 
-def test_powers_of_a_shifted_covariate(population):
+@pytest.mark.parametrize("spread", [10, 0.3])
+def test_powers_of_a_shifted_covariate(population, spread):
     counts, x = population
-    result = fit(nj.Smooth("x", Polynomial(3)), binned(counts, x=10 * x + 500))
+    result = fit(nj.Smooth("x", Polynomial(3)), binned(counts, x=spread * x + 500))
     assert_optimal(result, counts, x, x**2, x**3)
 
 
@@ -187,6 +188,8 @@ def test_units_recorded_in_only_some_epochs():
         result = fit(None, rec)
     np.testing.assert_allclose(result.rate()[0, :2], [1, 2], rtol=1e-4)
     assert result.status.tolist() == ["converged", "converged", "unobserved"]
+    assert np.isnan([result.aic[2], result.rate()[0, 2]]).all()
+    assert "rates: 0 to 2 Hz" in str(rec)
 
 
 def test_nan_responses_are_unobserved(population):
@@ -196,3 +199,15 @@ def test_nan_responses_are_unobserved(population):
     with pytest.warns(nj.NeurojaxWarning, match="2000 responses are NaN"):
         rec = binned(holed, x=x)
     assert_optimal(fit(nj.Linear("x"), rec), counts, x, rows=slice(1000, None))
+
+
+def test_lags_longer_than_any_trial_are_named():
+    with pytest.warns(nj.NeurojaxWarning, match=r"history\[3\] is all zero"):
+        result = fit(nj.History(Lags(4)), binned(tuned()[0].reshape(-1, 4, 3)))
+    assert result.n_parameters.tolist() == [4] * 3
+
+
+def test_degrees_taken_for_radians():
+    degrees = np.random.default_rng(0).uniform(0, 360, 100)
+    with pytest.raises(ValueError, match="period=360"):
+        fit(nj.Smooth("angle", CyclicSpline(6)), binned(np.ones(100), angle=degrees))

@@ -1,6 +1,7 @@
 """Binned input, signals and splits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -149,3 +150,48 @@ def test_a_split_keeps_every_bin_and_whole_trials(lengths, fraction):
 def test_bad_splits(fraction):
     with pytest.raises(ValueError, match="between 0 and 1"):
         nj.Recording.from_bins(np.ones(10), dt=0.1).split(fraction)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.float32(np.arange(100) * 0.01),
+        np.cumsum(np.full(100, 0.01)) - 0.01,
+        np.arange(100) * 0.01 + np.random.default_rng(0).uniform(-2e-4, 2e-4, 100),
+    ],
+    ids=["float32", "summed", "jittered"],
+)
+def test_rough_times_do_not_scramble_a_signal_at_the_bin_rate(times):
+    np.testing.assert_array_equal(resampled((times, np.arange(100.0))), np.arange(100))
+
+
+def test_state_changes_are_held_to_the_end_on_request():
+    states = resampled(nj.Signal([0, 0.2], ["a", "b"], max_gap=np.inf))
+    assert states.tolist() == ["a"] * 20 + ["b"] * 80
+
+
+def test_tables():
+    counts = pd.DataFrame({"u3": [1, 0, 2, 1], "u7": [0, 0, 1, 0]}, dtype="Int64")
+    trials = pd.DataFrame(
+        {
+            "object": pd.array(["a", "b", None, "a"], dtype=object),
+            "string": pd.array(["a", "b", None, "a"], dtype="string"),
+            "category": pd.Categorical([1, 5, None, 1]),
+            "integer": pd.array([1, 5, None, 1], dtype="Int64"),
+            "boolean": pd.array([False, True, None, False], dtype="boolean"),
+        },
+        index=[1, 3, 4, 9],
+    )
+    rec = nj.Recording.from_bins(counts, dt=0.1, signals=trials)
+    assert rec.unit_ids == ["u3", "u7"]
+    assert rec.spike_counts.tolist() == [4, 1]
+    for name in trials:
+        with pytest.warns(nj.NeurojaxWarning, match="1 of 4 bins"):
+            problem = nj.GLM(nj.History(nj.bases.Lags(1), by=name)).bind(rec)
+        assert problem.zeros()["history"].shape == (2, 2, 1)
+
+
+def test_a_lopsided_split_says_so():
+    rec = nj.Recording.from_bins([np.ones((99, 1)), np.ones((1, 1))], dt=0.1)
+    with pytest.warns(nj.NeurojaxWarning, match='99.0%.*by="time"'):
+        rec.split(0.5)

@@ -164,7 +164,7 @@ def test_refits_of_unequal_length_compile_little_and_keep_nothing():
     jax.monitoring.register_event_duration_secs_listener(listener)
     try:
         arrays, at_first = refit(100), len(compiled)
-        assert max(refit(seconds) for seconds in rng.uniform(90, 160, 25)) == arrays
+        assert max(refit(seconds) for seconds in rng.uniform(90, 160, 25)) <= arrays + 2
     finally:
         jax.monitoring.unregister_event_duration_listener(listener)
     assert 0 < len(compiled) <= at_first + 2

@@ -106,6 +106,25 @@ class Part(Design, eqx.Module):
         return self.whole.chunk(self.first + index * self.step)
 
 
+class Widened(Design, eqx.Module):
+    """A design's chunks, converted to float64 as they are read."""
+
+    narrow: Design
+    precision: str = eqx.field(static=True, default="highest")
+
+    @property
+    def n_chunks(self) -> Int[Array, ""]:
+        return self.narrow.n_chunks
+
+    @property
+    def capacity(self) -> int:
+        return self.narrow.capacity
+
+    def chunk(self, index: Int[Array, ""]) -> Chunk:
+        chunk = self.narrow.chunk(index)
+        return jax.tree.map(lambda a: a.astype(float) if a.dtype == jnp.float32 else a, chunk)
+
+
 class StoredDesign(Design, eqx.Module):
     """A design whose chunks are kept in memory.
 

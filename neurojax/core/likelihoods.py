@@ -35,6 +35,7 @@ def poisson(
 ) -> Float[Array, " *bins"]:
     """`y log(mu) - mu - log(y!)`, where `mu = link.mean(predictor)` is the expected count."""
     predictor, count = _floats(predictor, count)
+    predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
     return poisson_kernel(predictor, count, link) - _log_factorial(count)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Real
 from numpy.typing import ArrayLike
 
+from neurojax.data.arrays import as_seconds
+
 MAX_BINS = 2**30
 
 # The few operations between a decimal time and its bin number err by less than this, relatively.
@@ -15,12 +17,12 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 
 def whole_bins(seconds: float, dt: float) -> int:
     """The number of bins that cover `seconds`, without being fooled by rounding."""
-    return int(np.ceil(seconds / dt * (1 - 1e-9)))
+    return int(np.ceil(as_seconds(seconds) / dt * (1 - 1e-9)))
 
 
 def as_intervals(intervals: ArrayLike, what: str) -> Float[np.ndarray, "interval 2"]:
     """Checked `(start, stop)` pairs; a single pair will do."""
-    pairs = np.atleast_2d(np.asarray(intervals, dtype=np.float64))
+    pairs = np.atleast_2d(as_seconds(intervals))
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
         raise ValueError(f"{what} must be (start, stop) pairs in seconds; got shape {pairs.shape}.")
     bad = ~(np.isfinite(pairs).all(axis=1) & (pairs[:, 0] < pairs[:, 1]))

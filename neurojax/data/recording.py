@@ -1,7 +1,8 @@
 """The `Recording`: binned responses of a population, with its signals and epochs."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -9,11 +10,12 @@ from jaxtyping import Float, Real
 from numpy.typing import ArrayLike
 
 from neurojax.data import trials
+from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins, as_intervals
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
-from neurojax.data.signals import Events, Kind, Signal, Track, as_times, as_values
+from neurojax.data.signals import Events, Kind, Signal, Track
 from neurojax.data.spikes import SpikeTrains
-from neurojax.messages import listing, warn
+from neurojax.messages import counted, listing, warn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +67,7 @@ class Recording:
         bins = Bins.from_epochs(pairs[order], dt)
         coverage = trains.coverage(observed, bins) if observed else None
         store, left_out = trains.count(bins, coverage)
-        tracks = {name: _timed_track(name, s, bins, order) for name, s in (signals or {}).items()}
+        tracks = {name: _timed_track(name, s, bins, order) for name, s in _items(signals)}
         return cls(bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out)
 
     @classmethod
@@ -84,18 +86,22 @@ class Recording:
                 Counts, or real values for the Gaussian family. NaN marks an unobserved bin.
             dt: The bin width in seconds.
             signals: By name, arrays with the same leading axes, or with one value a trial.
-            unit_ids: A name for each neuron. The default is its index.
+            unit_ids: A name for each neuron. The default is its index, or a table's column name.
         """
         values, lengths = trials.join_responses(responses)
         bins = Bins.from_lengths(lengths, _checked_width(dt))
         n_neurons = values.shape[1]
         tracks = {
-            name: Track.from_values(trials.join_signal(name, signal, lengths, n_neurons))
-            for name, signal in (signals or {}).items()
+            name: Track.from_values(
+                trials.join_signal(name, signal, lengths, n_neurons), is_discrete(signal)
+            )
+            for name, signal in _items(signals)
         }
         if all(len(track.values) != len(bins) for track in tracks.values()):
             trials.check_orientation(len(bins), n_neurons)
-        ids = list(range(n_neurons) if unit_ids is None else unit_ids)
+        ids = list(
+            getattr(responses, "columns", range(n_neurons)) if unit_ids is None else unit_ids
+        )
         if not len(ids) == len(set(ids)) == n_neurons:
             raise ValueError(f"unit_ids must be {n_neurons} distinct names, one for each neuron.")
         coverage = None
@@ -192,16 +198,24 @@ class Recording:
             )
         if by != "time" and edges.size:
             cut = int(edges[np.abs(edges - cut).argmin()])
+            share = (cut - start) / self.n_bins
+            if min(share / fraction, (1 - share) / (1 - fraction)) < 0.25:
+                warn(
+                    f"The nearest edge between epochs puts {share:.1%} of the bins in the first "
+                    f'part, not {fraction:.1%}. Pass by="time" to cut within an epoch.'
+                )
         return replace(self, span=range(start, cut)), replace(self, span=range(cut, stop))
 
     def __repr__(self) -> str:
         duration, totals = self.n_bins * self.dt, self.spike_counts
+        observed = self.coverage.n_bins(self.span) if self.coverage else np.array(self.n_bins)
         lines = [
-            f"Recording: {self.n_neurons} units, {len(self.epochs)} epochs, {duration:.6g} s in "
+            f"Recording: {counted(self.n_neurons, 'unit')}, {counted(len(self.epochs), 'epoch')}, "
+            f"{duration:.6g} s in "
             f"{self.n_bins} bins of {self.dt:.6g} s"
         ]
         if self.store.most < np.inf:
-            rates = np.percentile(totals / duration, [0, 50, 100])
+            rates = np.percentile(totals / np.maximum(observed, 1) / self.dt, [0, 50, 100])
             elsewhere = int(self.store.totals(range(len(self.bins))).sum() - totals.sum())
             fates = {"in bins": int(totals.sum()), "in the rest of the split": elsewhere}
             tally = [f"{n} {fate}" for fate, n in (fates | self.left_out).items() if n]
@@ -211,19 +225,19 @@ class Recording:
             lines.append(
                 f"  responses: real values, with a mean of {totals.mean() / self.n_bins:.6g}"
             )
-        if self.coverage is not None:
-            partly = np.flatnonzero(
-                ~self.coverage.observed[self.coverage.starts < len(self.bins)].all(0)
-            )
-            lines.append(f"  partly observed: {listing(self.unit_ids[i] for i in partly)}")
+        if (partly := observed < self.n_bins).any():
+            lines.append(f"  partly observed: {listing(compress(self.unit_ids, partly))}")
         for name, track in self.tracks.items():
             lines.append(f"  signal {name!r}: {_describe(track)}")
         return "\n".join(lines)
 
 
+def _items(signals: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
+    return () if signals is None else signals.items()
+
+
 def _checked_width(dt: float) -> float:
-    # A float32 width means the decimal that it prints as.
-    width = float(str(dt)) if isinstance(dt, np.float32) else float(dt)
+    width = float(as_seconds(dt))
     if not 0 < width < np.inf:
         raise ValueError(f"dt must be a positive number of seconds; got {dt}.")
     return width
@@ -235,7 +249,7 @@ def _timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) ->
         index = bins.locate(as_times(signal.times, f"The times of {name!r}"))[0]
         if len(index) and (index < 0).all():
             raise ValueError(f"None of the events {name!r} is in an epoch. Give them in seconds.")
-        return Track.from_values(np.bincount(index[index >= 0], minlength=len(bins)))
+        return Track.from_values(np.bincount(index[index >= 0], minlength=len(bins)), True)
     if isinstance(signal, tuple | list) and len(signal) == 2 and np.ndim(signal[0]):
         signal = Signal(*signal)
     if not isinstance(signal, Signal):
@@ -245,7 +259,7 @@ def _timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) ->
                 f"Signal {name!r} has shape {values.shape}. Give it as (times, values), or as one "
                 f"value for each of the {len(epoch_order)} epochs."
             )
-        return Track.from_values(values[epoch_order])
+        return Track.from_values(values[epoch_order], is_discrete(signal))
     track = Track.from_signal(signal, name)
     assert track.times is not None
     (first, last), start, stop = track.times[[0, -1]], bins.epochs[0, 0], bins.epochs[-1, 1]

@@ -96,6 +96,10 @@ class Coverage:
 
         return cls(starts, np.stack([inside(pairs) for pairs in ranges], axis=1))
 
+    def n_bins(self, span: range) -> Int[np.ndarray, " neuron"]:
+        """How many of a range of bins each neuron was observed in."""
+        return np.diff(self.starts.clip(span.start, span.stop), append=span.stop) @ self.observed
+
     def stretch(self, bins: Int[np.ndarray, " *shape"]) -> Int[np.ndarray, " *shape"]:
         """The row of `observed` for each bin."""
         return np.searchsorted(self.starts, bins, side="right") - 1

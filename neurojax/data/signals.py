@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from neurojax.data.arrays import as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
 
 Kind = Literal["continuous", "frames", "label", "angle"]
@@ -20,7 +21,7 @@ _MOST_INTEGER_STATES = 32
 class Signal:
     """A sampled covariate, for when the defaults of a plain `(times, values)` do not suit.
 
-    A signal at least as fast as the bins is averaged in each bin. A slower one is read at each
+    A signal faster than the bins is averaged in each, and one at their rate is kept. A slower one is read at each
     bin's centre, in the way that `kind` says.
 
     Args:
@@ -30,15 +31,15 @@ class Signal:
             held until the next sample; `"label"` too, and is never averaged. By default text and
             booleans are labels, images and integers with few states are frames, and whatever a
             periodic basis reads is an angle.
-        period: One turn of an angle.
+        period: One turn, which makes the signal an angle. For `kind="angle"` the default is 2π.
         max_gap: Bins between samples more than this many seconds apart are missing. The default
-            is eight typical intervals.
+            is eight typical intervals. A held last sample lasts this long, if it is given.
     """
 
     times: ArrayLike
     values: ArrayLike
     kind: Kind | None = None
-    period: float = 2 * np.pi
+    period: float | None = None
     max_gap: float | None = None
 
 
@@ -47,38 +48,6 @@ class Events:
     """The times of events, in seconds. As a signal, it is the number of events in each bin."""
 
     times: ArrayLike
-
-
-def as_times(times: ArrayLike, what: str) -> np.ndarray:
-    """A flat array of finite times, in the type that they came in."""
-    array = np.asarray(times)
-    if array.dtype.kind not in "iuf" or sum(length > 1 for length in array.shape) > 1:
-        raise ValueError(
-            f"{what} must be a flat array of numbers; got shape {array.shape} of {array.dtype}."
-        )
-    if not np.isfinite(array).all():
-        raise ValueError(f"{what} contain NaN or infinity. Remove those entries.")
-    return array.ravel()
-
-
-def as_values(values: ArrayLike, name: str) -> np.ndarray:
-    """A private copy of a signal's values: numbers, booleans or text."""
-    if np.ma.is_masked(values):
-        values = np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
-    array = np.array(values)
-    if array.dtype.kind == "O":  # a table's column: text or numbers, perhaps with blanks
-        array = np.array(np.where(np.equal(array, np.array(None)), np.nan, array).tolist())
-    if array.dtype.kind not in "biufUS" or not array.ndim:
-        raise ValueError(
-            f"Signal {name!r} must be an array of real numbers or labels; got shape "
-            f"{array.shape} of {array.dtype}."
-        )
-    if array.dtype.kind == "f" and np.isinf(array).any():
-        raise ValueError(
-            f"Signal {name!r} has infinite values. Correct them, or set them to NaN to leave "
-            "those bins out."
-        )
-    return array.astype(str) if array.dtype.kind == "S" else array
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,17 +66,20 @@ class Track:
     max_gap: float | None = None
 
     @classmethod
-    def from_values(cls, values: np.ndarray) -> "Track":
-        """From the result of `as_values`."""
+    def from_values(cls, values: np.ndarray, discrete: bool) -> "Track":
+        """From the results of `as_values` and `is_discrete`."""
         if values.dtype.kind != "U":
-            return cls(values.astype(np.float64, copy=False), None, values.dtype.kind != "f")
+            return cls(values.astype(np.float64, copy=False), None, discrete)
         levels = np.setdiff1d(values, ["nan"])
         return cls(np.where(values == "nan", np.nan, np.searchsorted(levels, values)), levels, True)
 
     @classmethod
     def from_signal(cls, signal: Signal, name: str) -> "Track":
         """Check a sampled signal, sort it by time and settle its kind."""
-        times = as_times(signal.times, f"The times of signal {name!r}").astype(np.float64)
+        times = as_times(signal.times, f"The times of signal {name!r}")
+        if times.dtype == np.float32:  # one that is an edge, but for rounding, is not before it
+            times = times + np.spacing(np.abs(times)).astype(np.float64) / 2
+        times = times.astype(np.float64)
         values = as_values(signal.values, name)
         if len(values) != len(times) or not len(times):
             raise ValueError(
@@ -116,19 +88,19 @@ class Track:
             )
         if signal.kind not in (None, *get_args(Kind)):
             raise ValueError(f"Signal {name!r}: kind must be one of {get_args(Kind)}.")
-        kind = signal.kind
+        kind = signal.kind or (None if signal.period is None else "angle")
         if values.dtype.kind == "U" or (kind is None and values.dtype.kind == "b"):
             kind = "label"
         if (np.diff(times) < 0).any():
             order = np.argsort(times, kind="stable")
             times, values = times[order], values[order]
-        track = cls.from_values(values)
+        track = cls.from_values(values, is_discrete(signal.values))
         return replace(
             track,
             discrete=track.discrete or kind == "label",
             kind=kind,
             times=times,
-            period=signal.period,
+            period=signal.period or 2 * np.pi,
             max_gap=signal.max_gap,
         )
 
@@ -151,18 +123,27 @@ class Track:
         return np.where(np.isnan(period), unwrapped, (unwrapped - low) % period + low)
 
     def _usual_kind(self) -> Kind:
-        few_states = self.discrete and np.ptp(self.values) < _MOST_INTEGER_STATES
+        few_states = self.discrete and np.ptp(np.nan_to_num(self.values)) < _MOST_INTEGER_STATES
         return "frames" if few_states or self.values.ndim > 2 else "continuous"
 
     def _resample(self, values: np.ndarray, bins: Bins, kind: Kind) -> np.ndarray:
         assert self.times is not None
         steps = np.diff(self.times)
-        interval = float(np.median(steps[steps > 0])) if steps.any() else bins.dt
-        gaps = np.flatnonzero(steps > (self.max_gap or _GAP * interval) + interval * 1e-6)
-        read = partial(
-            _interpolate if kind == "continuous" else _hold, self.times, values, gaps, interval
+        typical = np.median(steps[steps > 0]) if steps.any() else bins.dt
+        gaps = np.flatnonzero(steps > (self.max_gap or _GAP * typical) + typical * 1e-6)
+        regular = steps[np.abs(steps - typical) <= typical / 2]
+        interval = float(regular.mean() if regular.size else typical)
+        hold = partial(_hold, self.times, values, gaps, interval, self.max_gap or interval)
+        read = (
+            partial(_interpolate, self.times, values, gaps, interval)
+            if kind == "continuous"
+            else hold
         )
-        if kind == "label" or interval > bins.dt * 1.001:
+        if abs(interval / bins.dt - 1) < 0.005:
+            # One sample a bin. A bin takes it from just before its start too, so that jitter in
+            # samples on the edges moves none of them.
+            return hold(bins.centres() + 0.4 * bins.dt)
+        if kind == "label" or interval > bins.dt:
             return read(bins.centres())
         index = bins.locate(self.times)[0]
         first = np.flatnonzero(np.diff(index, prepend=-2))
@@ -183,11 +164,16 @@ def _fill_forward(values: np.ndarray) -> np.ndarray:
 
 
 def _hold(
-    times: np.ndarray, values: np.ndarray, gaps: np.ndarray, interval: float, when: np.ndarray
+    times: np.ndarray,
+    values: np.ndarray,
+    gaps: np.ndarray,
+    interval: float,
+    last: float,
+    when: np.ndarray,
 ) -> Float[np.ndarray, "when *channel"]:
-    """The latest sample. One that is last, or before a gap (by index), lasts one interval."""
+    """The latest sample. One before a gap (by index) lasts an interval; the final one, `last`."""
     ends = np.append(gaps, len(times) - 1)
-    expiry = np.minimum(times[ends] + interval, np.append(times, np.inf)[ends + 1])
+    expiry = np.append(np.minimum(times[gaps] + interval, times[gaps + 1]), times[-1] + last)
     knots = np.insert(times, ends + 1, expiry) - interval * 1e-6  # rounding must not delay a sample
     return np.insert(values, ends + 1, np.nan, axis=0)[np.searchsorted(knots, when, "right") - 1]
 

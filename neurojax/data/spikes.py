@@ -1,15 +1,16 @@
 """Spike times as users bring them, checked and turned into sparse counts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from neurojax.data.arrays import as_times
 from neurojax.data.binning import Bins, as_intervals
 from neurojax.data.responses import Coverage, SparseResponses
-from neurojax.data.signals import as_times
 from neurojax.messages import listing, warn
 
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
@@ -29,7 +30,7 @@ class SpikeTrains:
     @classmethod
     def parse(
         cls,
-        spikes: Sequence[ArrayLike] | Mapping[Hashable, ArrayLike] | np.ndarray,
+        spikes: Any,
         unit: str,
         sample_rate: float | None,
     ) -> "SpikeTrains":
@@ -38,14 +39,19 @@ class SpikeTrains:
             raise ValueError(f'unit must be "s", "ms" or "us"; got {unit!r}.')
         if sample_rate is not None and (unit != "s" or not 0 < sample_rate < np.inf):
             raise ValueError("sample_rate must be a positive number of Hz, given without unit=.")
-        by_id = dict(spikes.items() if isinstance(spikes, Mapping) else enumerate(spikes))
-        if not by_id:
-            raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
-        bare = not isinstance(spikes, Mapping) and all(np.isscalar(t) for t in by_id.values())
-        if bare or (isinstance(spikes, np.ndarray) and spikes.shape[1:] == (1,)):
+        named, shape = hasattr(spikes, "items"), list(getattr(spikes, "shape", ()))
+        if len(shape) == 2 and (named or shape[1] <= min(2, shape[0] - 1)):
+            raise ValueError(
+                f"spikes is a table of shape {tuple(shape)}. Give an array of times for each unit, as in "
+                "{u: times[units == u] for u in np.unique(units)}; for one unit, pass [times]."
+            )
+        if not named and len(spikes) and not any(map(np.iterable, spikes)):
             raise ValueError(
                 "spikes must hold an array of times for each unit. For one unit, pass [times]."
             )
+        by_id = dict(spikes.items() if named else enumerate(spikes))
+        if not by_id:
+            raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
         trains = [np.sort(as_times(t, f"The spike times of unit {i!r}")) for i, t in by_id.items()]
         return cls(tuple(by_id), trains, float(sample_rate or _TICKS_PER_SECOND[unit]))
 
@@ -100,14 +106,15 @@ class SpikeTrains:
         if unknown := [unit for unit in observed if unit not in self.unit_ids]:
             raise ValueError(f"observed= names units that spikes lacks: {listing(unknown)}.")
         centres = bins.centres()
-        return Coverage.from_ranges(
-            [
-                np.searchsorted(centres, as_intervals(observed[unit], f"observed[{unit!r}]"))
-                if unit in observed
-                else np.array([[0, len(bins)]])
-                for unit in self.unit_ids
-            ]
-        )
+
+        def ranges(unit: Hashable) -> np.ndarray:
+            if unit not in observed:
+                return np.array([[0, len(bins)]])
+            if not np.size(observed[unit]):
+                return np.empty((0, 2), int)
+            return np.searchsorted(centres, as_intervals(observed[unit], f"observed[{unit!r}]"))
+
+        return Coverage.from_ranges([ranges(unit) for unit in self.unit_ids])
 
     def _is_slow(self) -> bool:
         first, last = self.extent

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Real
 
-from neurojax.data.signals import as_values
+from neurojax.data.arrays import as_values, plain
 
 
 def _is_list_of_arrays(items: Any, ndim: int) -> bool:
     """Whether `items` is a list of trials, rather than the rows of one array."""
     if not isinstance(items, list | tuple) and getattr(items, "dtype", None) != np.dtype(object):
         return False
-    if not len(items) or not np.ndim(items[0]):
-        return False
-    return np.ndim(items[0]) >= ndim or len({len(item) for item in items}) > 1
+    depth = np.ndim(next(iter(items), 0))
+    return depth >= ndim or (depth > 0 and len({len(item) for item in items}) > 1)
 
 
 def join_responses(responses: Any) -> tuple[Real[np.ndarray, "time neuron"], list[int]]:
@@ -23,10 +22,7 @@ def join_responses(responses: Any) -> tuple[Real[np.ndarray, "time neuron"], lis
         trials = list(responses)
     else:
         trials = [responses]
-    trials = [
-        np.ma.filled(trial.astype(float), np.nan) if np.ma.is_masked(trial) else np.asarray(trial)
-        for trial in trials
-    ]
+    trials = [plain(trial) for trial in trials]
     trials = [trial[:, None] if trial.ndim == 1 else trial for trial in trials]
     shapes = list(dict.fromkeys(trial.shape for trial in trials))
     if any(len(shape) != 2 for shape in shapes) or len({shape[1] for shape in shapes}) != 1:

@@ -39,19 +39,24 @@ def tuning(
 ) -> Curve:
     """The mean response against a term's input, with the rest of the predictor at its median."""
     term, family = problem.design.layout[name], problem.family
-    x, columns = _columns(term, rec, None if at is None else np.asarray(at, dtype=np.float64))
+    x, columns = _columns(term, rec, at)
     weights = params[name]
     leading = weights.shape[: weights.ndim - len(term.feature.channels + term.feature.functions)]
     effect = np.tensordot(weights.reshape(*leading, -1), columns, axes=(-1, -1))
-    rest = evaluation.median_predictor(problem, params | {name: np.zeros_like(weights)})
-    predictor = effect + rest.reshape(-1, *[1] * (effect.ndim - 1))
+    groups = np.ones((1, rec.n_bins), dtype=bool)
+    if term.by is not None and term.by.levels:
+        groups = term.by.read(rec)[rec.span.start : rec.span.stop, 0] == np.c_[: term.by.width]
+    others = params | {name: np.zeros_like(weights)}
+    rest = np.stack([evaluation.median_predictor(problem, others, bins) for bins in groups], axis=1)
+    predictor = effect + rest.reshape(*rest.shape, *[1] * (effect.ndim - 2))
+    attempts = np.nanmean(rec.signal(family.attempts_signal)) if family.attempts_signal else None
     with exact_arithmetic():
-        mean = np.asarray(family.mean(predictor, 1 if family.attempts_signal else None))
+        mean = np.asarray(family.mean(predictor, attempts))
     return Curve(x, mean / rec.dt if family.counts else mean)
 
 
 def _columns(
-    term: FrozenTerm, rec: Recording, at: np.ndarray | None
+    term: FrozenTerm, rec: Recording, at: ArrayLike | None
 ) -> tuple[np.ndarray, Float[np.ndarray, "*point column"]]:
     """The points, and the term's columns there."""
     feature = term.feature
@@ -64,7 +69,7 @@ def _columns(
             return (np.arange(len(feature.kernel)) + 0.5) * rec.dt, feature.kernel
         return np.array(feature.source.levels), np.eye(feature.source.width)
     width = feature.source.width
-    x = _grid(feature, rec) if at is None else np.atleast_1d(at)
+    x = _grid(feature, rec) if at is None else np.array(at, dtype=np.float64, ndmin=1)
     if width > 1 and x.shape[-1] != width:
         raise ValueError(f"Term {term.name!r} needs at= of shape (point, {width}); got {x.shape}.")
     columns = x.reshape(-1, width)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from neurojax.core import links
 from neurojax.core.design import Chunk
@@ -72,17 +72,27 @@ def _loss(design: StreamedDesign, family: Family, params: Params) -> Float[Array
 _predict = compiled(problems.predict)
 
 
-def predict(problem: Problem, params: Params) -> Float[np.ndarray, "time neuron"]:
-    """The expected response in each bin."""
+def predict(
+    problem: Problem, params: Params, fitted: Bool[np.ndarray, " neuron"]
+) -> Float[np.ndarray, "time neuron"]:
+    """The expected response in each bin; NaN for a neuron with no fit."""
     with exact_arithmetic():
-        return np.asarray(_predict(problem.design, problem.family, params))[problem.rows]
+        means = np.asarray(_predict(problem.design, problem.family, params))[problem.rows]
+    means[:, ~fitted] = np.nan
+    return means
 
 
-def median_predictor(problem: Problem, params: Params) -> Float[np.ndarray, " neuron"]:
-    """The median of the linear predictor, over chunks spread through the recording."""
-    design = problem.design
-    busy = np.flatnonzero(np.any(design.scored, axis=1))
-    chunks = busy[:: -(-len(busy) // 32)]
+def median_predictor(
+    problem: Problem, params: Params, bins: Bool[np.ndarray, " time"]
+) -> Float[np.ndarray, " neuron"]:
+    """The median of the linear predictor over some bins, from chunks spread through them."""
+    scored = np.asarray(problem.design.scored)
+    wanted = np.zeros_like(scored)
+    wanted.flat[problem.rows[bins]] = True
+    wanted = wanted & scored if (wanted & scored).any() else scored
+    busy = np.flatnonzero(wanted.any(axis=1))
+    chunks = busy[np.linspace(0, len(busy) - 1, 32).round().astype(int)]
     with exact_arithmetic():
-        sample = np.asarray(_predict(design, None, params, chunks))
-    return np.median(sample[np.asarray(design.scored)[chunks].ravel()], axis=0)
+        sample = np.asarray(_predict(problem.design, None, params, chunks))
+    once = np.diff(chunks, prepend=-1) > 0
+    return np.median(sample[(wanted[chunks] & once[:, None]).ravel()], axis=0)

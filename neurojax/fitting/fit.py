@@ -1,5 +1,6 @@
 """`fit`: a model and a recording in, every neuron's optimum out."""
 
+import math
 from dataclasses import replace
 
 import optax
@@ -36,14 +37,14 @@ def fit(
         raise TypeError(f"Call fit(GLM(terms), recording); got {type(model).__name__} first.")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise TypeError(f"optimizer must be like optax.adam(0.05); got {optimizer!r}.")
-    if max_passes is not None and max_passes < 1:
+    if max_passes is not None and not 1 <= max_passes < math.inf:
         raise ValueError(f"max_passes must be 1 or more; got {max_passes}.")
     device = Device.default(memory)
     layout = model.freeze(rec)
     chunk = device.chunk(layout.size + layout.n_neurons * (1 + layout.n_own))
     problem = model.bind(rec, replace(layout, alignment=device.alignment), chunk)
     with exact_arithmetic(), quiet_blas():
-        solution = solve(problem, device, optimizer, max_passes)
+        solution = solve(problem, device, optimizer, max_passes and int(max_passes))
     result = Fit(model, rec, problem, solution)
     for finding in reports.findings(result):
         warn(finding)

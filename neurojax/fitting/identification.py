@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from neurojax.fitting.constant import can_be_silenced
 from neurojax.fitting.survey import Survey, unpenalized_shared, watches_own
+from neurojax.model.families import Family
 from neurojax.model.features import Timed
 from neurojax.model.layout import Layout
 from neurojax.model.streaming import Standardization
@@ -55,20 +57,23 @@ class Identification:
 
 
 def identify(
-    layout: Layout, totals: Survey, units: Standardization, log_like: bool
+    layout: Layout, totals: Survey, units: Standardization, family: Family
 ) -> Identification:
-    """Read the survey. `log_like` says that the mean reaches zero only in the limit."""
+    """Read the survey."""
     shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own * watches_own(layout))
     watched, free = np.r_[own, shared], layout.free()
     free[:, watched] &= (totals.absolute > 0) | (layout.ridge()[watched] > 0)
     limits, evidence = np.zeros((2, *free.shape))
     silenced = (np.abs(totals.signed) > (1 - 1e-5) * totals.absolute) & (totals.at_spikes < 1e-18)
-    far = _SILENCING / np.maximum(totals.smallest, 1e-12)
+    typical = totals.sum_of_squares / np.maximum(totals.response, 1)  # a count; for linear links
+    far = _SILENCING * np.maximum(typical, 1)[:, None] / np.maximum(totals.smallest, 1e-12)
     limits[:, watched] = -np.sign(totals.signed) * far * silenced
-    limits *= log_like & free & (layout.ridge() == 0)
+    limits *= can_be_silenced(family) & free & (layout.ridge() == 0)
     limits[(totals.response == 0) & layout.intercept] = 0  # there the intercept does it all
 
     held, partitions, collinear = _dependencies(layout, totals, units)
+    if totals.response.any():  # lags longer than any trial
+        collinear += [[int(j)] for j in own if not free[:, j].any() and j not in held]
     independent = np.array(free.any(axis=0))
     independent[held] = False
     n_parameters = (free & independent).sum(axis=1)
@@ -102,8 +107,7 @@ def _dependencies(
 
     partitions, collinear = [], []
     for held, standardized in relations:
-        relation = standardized / units.scale
-        relation[0] -= relation @ units.centre
+        relation = units.to_user(standardized)
         relation /= relation[held]
         involved = np.flatnonzero(np.abs(relation * units.scale) > 1e-5 * units.scale[held])
         ones = np.allclose(np.abs(relation[involved]), 1, atol=1e-3)

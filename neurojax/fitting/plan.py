@@ -46,6 +46,7 @@ class Stage:
         doubts: Whether to pass on a neuron whose Hessian ends flat somewhere. An approximate one
             cannot tell how much is left to gain along a weight that is heading for infinity.
         takes_doubtful: Whether such neurons enter this stage, or wait for a later one.
+        widens: Whether columns stored in float32 will do, if the arithmetic is in float64.
         polish: The passes over which the tolerance eases to its final value.
         tolerance, memory, caution: As for `quasi_newton`.
     """
@@ -64,6 +65,7 @@ class Stage:
     growth: float = 1.0
     doubts: bool = False
     takes_doubtful: bool = True
+    widens: bool = False
     polish: int = 0
 
     def tolerance_at(self, n_passes: int) -> float:
@@ -105,7 +107,9 @@ class Planner:
         # Stay on the shared metric until it has cost about what finishing on the sampled one would.
         stages = [shared(tolerance=2e-3, passes=300, budget=40 + 2 * price), stragglers]
         focus = self._summed(thinned.n_shared, 1)
-        settling = self._stage(focus, float, few=True, tolerance=1e-5, passes=150, memory=8)
+        settling = self._stage(
+            focus, float, few=True, tolerance=1e-5, passes=150, memory=8, widens=True
+        )
         return [*stages, *([settling] if weak_focus else []), exact]
 
     def stage_for_optimizer(self) -> Stage:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neurojax.messages import listing
+from neurojax.messages import counted, listing
 
 if TYPE_CHECKING:
     from neurojax.fitting.result import Fit
@@ -17,8 +17,8 @@ _STATUSES = {
         f"{_SHORT}: no step improved the likelihood. Check that the link allows every response, "
         "lower the learning rate of your own optimizer, or add a penalty"
     ),
-    "silent": "have no spike in the scored bins, so their rate is fitted as zero",
-    "unobserved": "were observed in no scored bin, so they have no fit",
+    "silent": "had a response of zero in every scored bin, so the fitted rate is zero",
+    "unobserved": "had no observed bin, and so no fit",
 }
 
 
@@ -28,7 +28,7 @@ def findings(fit: "Fit") -> list[str]:
 
     def units(which: np.ndarray) -> str:
         names = listing(fit.unit_ids[i] for i in np.flatnonzero(which))
-        return f"{which.sum()} of {len(which)} units ({names})"
+        return f"{which.sum()} of {counted(len(which), 'unit')} ({names})"
 
     for word, meaning in _STATUSES.items():
         if (which := fit.status == word).any():
@@ -61,8 +61,8 @@ def summary(fit: "Fit", most: int) -> str:
     link = family.link if isinstance(family.link, str) else "custom"
     statuses = ", ".join(f"{n} {word}" for word, n in Counter(fit.status.tolist()).most_common())
     lines = [
-        f"{type(family).__name__} GLM, {link} link: {rec.n_neurons} units, {rec.n_bins} bins of "
-        f"{rec.dt:.6g} s; {statuses}"
+        f"{type(family).__name__} GLM, {link} link: {counted(rec.n_neurons, 'unit')}, "
+        f"{rec.n_bins} bins of {rec.dt:.6g} s; {statuses}"
     ]
     terms = [["term", "kind", "weights", "penalty"]]
     terms += [["intercept", "", "1", ""]] * fit.model.intercept

@@ -101,7 +101,7 @@ class Fit:
 
     def log_likelihood(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
         """In nats, with every constant and no penalty. The default is the training data."""
-        return self._scores(rec).log_likelihood.copy()
+        return self._if_fitted(self._scores(rec).log_likelihood)
 
     def score(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
         """The gain in bits a spike over a constant at the neuron's training mean.
@@ -110,7 +110,7 @@ class Fit:
         """
         scores = self._scores(rec)
         amount = scores.response if self.model.family.counts else scores.n_bins
-        gain = (scores.log_likelihood - scores.constant_log_likelihood) / np.log(2)
+        gain = self._if_fitted(scores.log_likelihood - scores.constant_log_likelihood) / np.log(2)
         return np.divide(gain, amount, out=np.full_like(gain, np.nan), where=amount > 0)
 
     def predict(self, rec: Recording | None = None) -> Float[np.ndarray, "time neuron"]:
@@ -118,7 +118,7 @@ class Fit:
 
         A bin that is left out, for want of a signal, is NaN.
         """
-        return evaluation.predict(self.bind(rec), self.params)
+        return evaluation.predict(self.bind(rec), self.params, self.status != "unobserved")
 
     def rate(self, rec: Recording | None = None) -> Float[np.ndarray, "time neuron"]:
         """`predict`, in spikes a second."""
@@ -135,11 +135,13 @@ class Fit:
     def tuning_curve(self, name: str, at: ArrayLike | None = None) -> Curve:
         """The rate in spikes a second against a `Smooth`, `Linear` or `Peristimulus` term's input.
 
-        The rest of the predictor is held at its median over the training data. For the Gaussian
+        The rest of the predictor is held at its median over the training data (with `by=`, that level's).
+        For the Gaussian
         family the values are responses. `at` is `(point,)` or `(point, dimension)`; the default is
         a grid over the training range.
         """
-        return curves.tuning(self.problem, self.recording, self.params, name, at)
+        x, values = curves.tuning(self.problem, self.recording, self.params, name, at)
+        return Curve(x, self._if_fitted(values.T).T)
 
     def summary(self, most: int = 20) -> str:
         """The terms, the findings, and a table of the first `most` neurons."""
@@ -147,6 +149,9 @@ class Fit:
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _if_fitted(self, values: Float[np.ndarray, " neuron"]) -> Float[np.ndarray, " neuron"]:
+        return np.where(self.status == "unobserved", np.nan, values)
 
     def _scores(self, rec: Recording | None) -> evaluation.Scores:
         if rec is None or rec is self.recording:

@@ -7,8 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from neurojax.core import links
-from neurojax.core.design import Part, store
+from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.descent import DOUBTFUL, Outcome, descend
@@ -17,7 +16,8 @@ from neurojax.fitting.identification import Identification, identify
 from neurojax.fitting.plan import FIRM, Planner, Stage
 from neurojax.fitting.start import Start
 from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
-from neurojax.fitting.survey import Survey, standardize, survey
+from neurojax.fitting.survey import Survey, survey
+from neurojax.fitting.units import standardize
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import StreamedDesign
 
@@ -58,9 +58,7 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     for dtype in dtypes:
         materialize(dtype)
         totals = survey(losses, layout, planner.surveyed_rows())
-        found = identify(
-            layout, totals, units, family.counts and family.nonlinearity != links.rectified
-        )
+        found = identify(layout, totals, units, family)
         start = Start.of(family, layout, totals, ridge, found)
         independent = all(len(columns) == 1 for columns in found.collinear)
         if dtype is float or (independent and start.suits_float32()):
@@ -82,19 +80,17 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
         neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
         if not neurons.size or stage.passes < 1:
             continue
-        if stage.dtype is not dtype:
+        parts = losses
+        if stage.widens and dtype is not float:
+            parts = [Loss(Widened(loss.design), family) for loss in losses]
+        elif stage.dtype is not dtype:
             materialize(dtype := stage.dtype)
-        descend(
-            losses,
-            objectives,
-            _stepper(stage, start, optimizer, losses[0]),
-            stage,
-            neurons,
-            outcome,
-        )
+        stepper = _stepper(stage, start, optimizer, parts[0])
+        descend(parts, objectives, stepper, stage, neurons, outcome)
+        if parts is not losses:  # weights this large magnify the rounding of the stored columns
+            outcome.status[np.abs(outcome.weights * found.free).max(axis=1) > 1e5] = DOUBTFUL
 
-    weights = outcome.weights / units.scale
-    weights[:, 0] -= weights @ units.centre
+    weights = units.to_user(outcome.weights)
     words = np.array([_WORDS.get(status, "pass limit") for status in outcome.status])
     words = np.where(totals.n_bins == 0, "unobserved", np.where(silent, "silent", words))
     return Solution(found.centred(weights), words, outcome.passes, totals, found)

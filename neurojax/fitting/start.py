@@ -1,16 +1,14 @@
 """The starting weights and the shared metric, from the survey. Small dense algebra, on the host."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
-import jax
 import numpy as np
 import scipy.linalg
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from neurojax.core.metric import Pencil, SharedMetric
-from neurojax.fitting.device import compiled
+from neurojax.fitting.constant import best_constant
 from neurojax.fitting.identification import Identification
 from neurojax.fitting.survey import Survey, unpenalized_shared
 from neurojax.model.families import Family
@@ -53,12 +51,7 @@ class Start:
         gram[known, known] += missed * squares[1:] / max(squares[0], 1)
         gram[1:] *= used[1:, None]
         gram[:, 1:] *= used[1:]
-        n_bins = totals.n_bins.clip(min=1)
-        output, _ = family.constant(totals.response, totals.sum_of_squares, n_bins, totals.attempts)
-        outputs, predictors, curvatures = _tabulate(family)
-        nearest = np.interp(output, outputs, np.arange(len(outputs))).round().astype(int)
-        curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6)
-        level = predictors[nearest] - totals.offset / n_bins
+        level, curvature = best_constant(family, totals)
         return cls(gram, curvature, level, ridge, identification, layout.intercept)
 
     @property
@@ -106,27 +99,6 @@ class Start:
     def _typical(self) -> Float[np.ndarray, "weight weight"]:
         """The median neuron's Hessian, over its curvature."""
         return self.gram + np.diag(self.ridge / np.median(self.curvature))
-
-
-@lru_cache(maxsize=32)
-def _tabulate(family: Family) -> Float[np.ndarray, "3 point"]:
-    """The link's outputs, rising; their predictors; and the curvature there, for one attempt.
-
-    A user's link comes with no inverse. Of two predictors with one output, the greater is kept.
-    """
-    steps = np.geomspace(1e-9, 1e12, 4000)
-    predictors = np.r_[steps[::-1], -steps]
-    outputs, curvatures = jax.device_get(_output_and_curvature(family, predictors))
-    table = np.stack([outputs, predictors, curvatures])
-    table = table[:, np.isfinite(table).all(axis=0)]
-    return table[:, np.unique(table[0], return_index=True)[1]]
-
-
-@compiled
-@partial(jax.vmap, in_axes=(None, 0))
-def _output_and_curvature(family: Family, predictor: Array) -> tuple[Array, Array]:
-    output = family.nonlinearity.mean(predictor)
-    return output, -jax.grad(jax.grad(family.kernel))(predictor, output, 1.0)
 
 
 def _lifted(matrix: np.ndarray, share: float) -> np.ndarray:

@@ -13,41 +13,6 @@ from neurojax.core.design import Chunk
 from neurojax.core.objective import Loss
 from neurojax.fitting.device import compiled, for_each
 from neurojax.model.layout import Layout
-from neurojax.model.streaming import Standardization, StreamedDesign
-
-_PROBED_CHUNKS = 8
-
-
-def standardize(design: StreamedDesign) -> Standardization:
-    """Scales, and centres where a mean dwarfs its spread, that bring signals' columns near one."""
-    layout = design.layout
-    centre, scale = np.zeros(layout.size), np.ones(layout.size)
-    terms = [term for term in layout.with_role("shared") if not term.bounded]
-    if not terms:
-        return Standardization(centre, scale)
-    counts, *moments = jax.device_get(_probe(design, tuple(term.name for term in terms)))
-    for term, (means, variances) in zip(terms, moments, strict=True):
-        mean = np.average(means, axis=0, weights=counts)
-        spread = np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))
-        # Other columns keep their zeros, and so their exact sums; a constant one stays constant.
-        centred = layout.intercept & (spread < 0.1 * abs(mean)) & (spread > 1e-13 * abs(mean))
-        size, where = np.where(centred, spread, np.hypot(mean, spread)), layout.slices[term.name]
-        centre[where], scale[where] = mean * centred, np.where(size > 0, size, 1)
-    return Standardization(centre, scale)
-
-
-@partial(compiled, static_argnums=1)
-def _probe(design: StreamedDesign, names: tuple[str, ...]) -> list[Any]:
-    """In chunks from start to end: the scored bins, and some terms' means and variances."""
-
-    def moments(index: Array) -> list[Any]:
-        scored, read = design.scored[index], design.reader(index)
-        columns = (design.layout[name](read) for name in names)
-        return [scored.sum(), *((x.mean(1, where=scored), x.var(1, where=scored)) for x in columns)]
-
-    busy = jnp.cumsum(design.scored.any(axis=1))
-    wanted = (2 * jnp.arange(_PROBED_CHUNKS) + 1) * busy[-1] // (2 * _PROBED_CHUNKS)
-    return jax.lax.map(moments, (busy <= wanted[:, None]).sum(axis=1))
 
 
 class Survey(NamedTuple):
@@ -65,6 +30,7 @@ class Survey(NamedTuple):
     absolute: Float[Any, "neuron watched"]  # sum(|x|)
     at_spikes: Float[Any, "neuron watched"]  # sum(|x| y)
     smallest: Float[Any, "neuron watched"]  # min(|x|), of those that are not zero
+    least_offset: Float[Any, " neuron"]
     sampled_gram: Float[Any, "1+shared 1+shared"]  # from some of the bins
     exact_gram: Float[Any, "1+unpenalized 1+unpenalized"]
 
@@ -79,8 +45,10 @@ def survey(losses: list[Loss], layout: Layout, per_chunk: int) -> Survey:
     """One pass over the design. The sampled Gram matrix takes `per_chunk` bins of each chunk."""
     unpenalized = unpenalized_shared(layout) - 1 - layout.n_own
     parts = jax.device_get(for_each(losses, _survey, unpenalized, per_chunk, watches_own(layout)))
-    smallest, sums, *grams = reduce(partial(_merge, np.minimum), parts)
-    return Survey(*sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), smallest, *grams)  # type: ignore[call-arg]
+    minima, sums, *grams = reduce(partial(_merge, np.minimum), parts)
+    return Survey(
+        *sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), minima[:, :-1], minima[:, -1], *grams
+    )  # type: ignore[call-arg]
 
 
 def _merge(minimum: Any, first: list[Any], second: list[Any]) -> list[Any]:
@@ -96,7 +64,7 @@ def watches_own(layout: Layout) -> bool:
 def _survey(
     loss: Loss, unpenalized: Int[Array, " column"], per_chunk: int, own: bool
 ) -> list[Array]:
-    """`smallest`, the sums side by side in the order of `Survey`, and the Gram matrices."""
+    """The minima and the sums, side by side in the order of `Survey`, and the Gram matrices."""
 
     @jax.jit  # traced once, for its shapes and for the loop
     def measure(chunk: Chunk, unpenalized: Array) -> list[Array]:
@@ -118,8 +86,9 @@ def _survey(
             jnp.abs(x).min(-1, where=x != 0, initial=jnp.inf)
             for x in [chunk.own] * own + [shared[None]]
         ]
-        smallest = jnp.hstack([jnp.broadcast_to(x, (len(response), x.shape[1])) for x in least])
-        return [smallest, jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
+        least += [jnp.min(offset + jnp.zeros((1, n_rows), dtype), axis=1, keepdims=True)]
+        minima = jnp.hstack([jnp.broadcast_to(x, (len(response), x.shape[1])) for x in least])
+        return [minima, jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
 
     def add(totals: list[Array], _: Array, chunk: Chunk) -> list[Array]:
         return _merge(jnp.minimum, totals, measure(chunk, unpenalized))

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -38,6 +39,10 @@ class Family(eqx.Module):
                 f"{type(self).__name__} takes link= {listing(map(repr, self.named_links))} or a "
                 f"function; got {self.link!r}."
             )
+        try:
+            jax.eval_shape(self.nonlinearity.mean, 1.0)
+        except jax.errors.JAXTypeError:
+            raise TypeError(f"link= must be written with jax.numpy; got {self.link!r}.") from None
 
     @property
     def nonlinearity(self) -> Link:
@@ -177,7 +182,10 @@ class Binomial(Family):
         if isinstance(self.n, str):
             n = rec.signal(self.n).reshape(rec.n_bins, -1)
             if n.dtype.kind != "f" or n.shape[1] != 1 or ((n < 0) | (n % 1 > 0)).any():
-                raise ValueError(f"Signal {self.n!r} must be one whole number a bin, 0 or more.")
+                raise ValueError(
+                    f"Signal {self.n!r} must be one whole number a bin, 0 or more, for all neurons; "
+                    f"it has shape {n.shape}."
+                )
             over = (rec.responses > n).any(axis=0)
         else:
             over = rec.store.greatest() > self.n

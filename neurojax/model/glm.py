@@ -48,8 +48,6 @@ class GLM(eqx.Module):
         names = Counter([t.name for t in self.terms] + ["intercept", *self.family.extra_parameters])
         if taken := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"The name {taken[0]!r} is used twice. Give one of the terms name=.")
-        if not intercept and all(term.role == "offset" for term in self.terms):
-            raise ValueError("The model has no weights. Add a term, or keep the intercept.")
 
     def freeze(self, rec: Recording) -> Layout:
         """The terms with their knots, ranges and levels fixed on `rec`."""

@@ -68,6 +68,9 @@ class Source:
             kind: Any = "angle" if len(own) == width and np.isfinite(own).any() else None
             parts.append(rec.resampled(name, kind, own if kind else ()).reshape(-1, width))
         values = parts[0] if len(parts) == 1 else np.hstack(parts)
+        shape = rec.track(self.names[0]).values.shape[1:]
+        if len(shape) == len(self.shape) > 1 and shape != self.shape:
+            raise ValueError(f"Signal {name!r} has frames of shape {shape}, not {self.shape}.")
         if values.shape[1] != self.width:
             raise ValueError(
                 f"Signal {listing(map(repr, self.names))} has {values.shape[1]} channels, but the "

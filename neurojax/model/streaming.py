@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from neurojax.core.design import Chunk, Design
@@ -45,10 +46,24 @@ class Blocks(NamedTuple):
 
 
 class Standardization(NamedTuple):
-    """The solver sees each column as `(x - centre) / scale`. Entries are in flat order."""
+    """The solver sees each column as `(x - centre) / scale`; and the columns at the flat indices
+    `mixed`, as `mixing` times those."""
 
     centre: Float[Any, " weight"]
     scale: Float[Any, " weight"]
+    mixed: Int[Any, " mixed"] | None = None
+    mixing: Float[Any, "mixed mixed"] | None = None
+
+    def to_user(
+        self, weights: Float[np.ndarray, "*neuron weight"]
+    ) -> Float[np.ndarray, "*neuron weight"]:
+        """The solver's weights, in the user's units."""
+        weights = weights.copy()
+        if self.mixed is not None:
+            weights[..., self.mixed] = weights[..., self.mixed] @ self.mixing
+        weights /= self.scale
+        weights[..., 0] -= weights @ self.centre
+        return weights
 
 
 class StreamedDesign(Design, eqx.Module):
@@ -77,16 +92,22 @@ class StreamedDesign(Design, eqx.Module):
         read, scored, layout = self.reader(index), self.scored[index], self.layout
         dtype, n_rows = jax.dtypes.canonicalize_dtype(self.dtype), len(scored)
 
-        def columns(term: FrozenTerm) -> Array:
+        units = self.standardization
+
+        def columns(term: FrozenTerm, dtype: Any = dtype) -> Array:
             values = term(read)
-            if self.standardization is not None and term.role == "shared" and not term.bounded:
-                centre, scale = (
-                    part[layout.slices[term.name], None] for part in self.standardization
-                )
-                values = (values - centre) * (1 / scale)
+            if units is not None and term.role == "shared" and not term.bounded:
+                where = layout.slices[term.name]
+                values = (values - units.centre[where, None]) * (1 / units.scale[where, None])
             return jnp.where(scored, values, 0).astype(dtype)
 
         padding = jnp.zeros((layout.n_shared - sum(t.size for t in layout.shared), n_rows), dtype)
+        if units is None or units.mixed is None:
+            shared = jnp.concatenate([*map(columns, layout.shared), padding])
+        else:
+            shared = jnp.concatenate([*(columns(term, float) for term in layout.shared), padding])
+            mixed = units.mixed - 1 - layout.n_own
+            shared = shared.at[mixed].set(jnp.asarray(units.mixing) @ shared[mixed]).astype(dtype)
         own = [columns(term) for term in layout.with_role("own")]
         offsets = [columns(term).sum(axis=1) for term in layout.with_role("offset")]
         response = Feature(None)(read)[:, 0]
@@ -94,7 +115,7 @@ class StreamedDesign(Design, eqx.Module):
             stretch, observed = self.coverage
             neurons_scored = scored & observed[:, stretch[index]]
         return Chunk(
-            shared=jnp.concatenate([*map(columns, layout.shared), padding]),
+            shared=shared,
             own=jnp.concatenate(own, axis=1) if own else jnp.zeros((1, 0, n_rows), dtype),
             response=response.astype(jnp.uint8) if self.small_counts else response,
             scored=scored[None] if self.coverage is None else neurons_scored,

@@ -61,9 +61,12 @@ class Term(Summand):
     def __post_init__(self) -> None:
         kind = type(self).__name__
         signal = getattr(self, "signal", kind.lower())
-        names = [signal] if isinstance(signal, str) or not np.iterable(signal) else signal
+        names = signal if isinstance(signal, tuple) and isinstance(self, Smooth) else [signal]
         if not all(isinstance(name, str) for name in [*names, "" if self.by is None else self.by]):
-            raise TypeError(f"{kind} takes signals by name. Put the values in the recording.")
+            raise TypeError(
+                f"{kind} takes a signal by name. Put its values, with any number of channels, in the "
+                "recording."
+            )
         if not isinstance(basis := getattr(self, "basis", Basis()), Basis):
             raise TypeError(
                 f"{kind} needs a basis, such as bases.Lags(10) or bases.Matrix(array); got "
@@ -147,7 +150,20 @@ class Smooth(Term):
         values = source.read(rec)[rec.span.start : rec.span.stop]
         if (missing := np.isnan(values).any(axis=1)).all():
             raise ValueError("Its signal is missing in every bin.")
+        for dimension in np.flatnonzero(np.equal(basis.periods, 2 * np.pi)):
+            if _looks_like_degrees(column := values[~missing, dimension]):
+                raise ValueError(
+                    f"Its signal runs from {column.min():.4g} to {column.max():.4g}, but the period "
+                    "is 2π. For degrees pass period=360; for radians, wrap them with % (2 * np.pi)."
+                )
         return Expanded(source, basis.frozen_on(values[~missing] if missing.any() else values))
+
+
+def _looks_like_degrees(angles: np.ndarray) -> bool:
+    """Up to one turn in degrees, rather than a phase in radians that keeps on rising."""
+    return (
+        45 < np.ptp(angles) < 370 and angles[-1] - angles[0] < 0.9 * np.abs(np.diff(angles)).sum()
+    )
 
 
 class Filter(Term):

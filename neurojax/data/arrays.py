@@ -1,0 +1,70 @@
+"""Array-likes as users bring them (masked, sparse, a table's columns), as plain NumPy arrays."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def plain(values: Any) -> np.ndarray:
+    """Numbers, booleans or text where that is what `values` holds. A blank becomes NaN."""
+    array = np.asanyarray(values.toarray() if hasattr(values, "toarray") else values)
+    if np.ma.is_masked(array) or array.dtype.kind in "OT":
+        entries = [np.nan if _is_blank(entry) else entry for entry in array.ravel().tolist()]
+        if all(np.isscalar(entry) for entry in entries):
+            array = np.reshape(entries, array.shape)
+    if str(getattr(values, "dtype", "")) == "category" or array.dtype.kind == "S":
+        array = np.array([f"{x:g}" if isinstance(x, float) else x for x in array.tolist()], str)
+    return np.asarray(array)
+
+
+def is_discrete(values: Any) -> bool:
+    """Whether the entries are integers or booleans, even if blanks will turn them into floats."""
+    kind = getattr(getattr(values, "dtype", None), "kind", "O")
+    if kind != "O":
+        return kind in "biu"
+    if isinstance(values, str | bytes) or not np.iterable(values):
+        return isinstance(values, Integral) or _is_blank(values) or values != values
+    return all(map(is_discrete, values))
+
+
+def _is_blank(entry: Any) -> bool:
+    return entry is None or type(entry).__name__ == "NAType"  # pandas.NA
+
+
+def as_seconds(seconds: ArrayLike) -> np.ndarray:
+    """In float64. A float32 stands for the decimal that it prints as."""
+    array = np.asarray(seconds)
+    return (array.astype(str) if array.dtype == np.float32 else array).astype(np.float64)
+
+
+def as_times(times: Any, what: str) -> np.ndarray:
+    """A flat array of finite times, in the type that they came in."""
+    try:
+        array = plain(times.compressed() if np.ma.isMaskedArray(times) else times)
+    except ValueError:
+        raise ValueError(f"{what} must be a flat array of numbers; got a ragged one.") from None
+    if array.dtype.kind not in "iuf" or sum(length > 1 for length in array.shape) > 1:
+        raise ValueError(
+            f"{what} must be a flat array of numbers; got shape {array.shape} of {array.dtype}."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} contain NaN or infinity. Remove those entries.")
+    return array.ravel()
+
+
+def as_values(values: Any, name: str) -> np.ndarray:
+    """A private copy of a signal's values: numbers, booleans or text."""
+    array = plain(values).copy()
+    if array.dtype.kind not in "biufU" or not array.ndim:
+        raise ValueError(
+            f"Signal {name!r} must be an array of real numbers or labels; got shape "
+            f"{array.shape} of {array.dtype}."
+        )
+    if array.dtype.kind == "f" and np.isinf(array).any():
+        raise ValueError(
+            f"Signal {name!r} has infinite values. Correct them, or set them to NaN to leave "
+            "those bins out."
+        )
+    return array

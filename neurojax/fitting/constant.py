@@ -1,0 +1,63 @@
+"""Each neuron's best constant predictor, from a table of the link."""
+
+from functools import lru_cache, partial
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from neurojax.core import links
+from neurojax.fitting.device import compiled
+from neurojax.fitting.survey import Survey
+from neurojax.model.families import Family
+
+_GRID = np.r_[np.geomspace(1e12, 1e-9, 4000), -np.geomspace(1e-9, 1e12, 4000)]  # of predictors
+
+
+def best_constant(
+    family: Family, totals: Survey
+) -> tuple[Float[np.ndarray, " neuron"], Float[np.ndarray, " neuron"]]:
+    """The predictor, to about a percent, and the curvature there summed over the bins."""
+    n_bins = totals.n_bins.clip(min=1)
+    output, _ = family.constant(totals.response, totals.sum_of_squares, n_bins, totals.attempts)
+    outputs, predictors, curvatures = _tabulate(family)
+    if not family.counts:  # a mean at the end of the link's range is where its slope vanishes
+        margin = 0.1 * np.sqrt(totals.sum_of_squares / n_bins)
+        output = output.clip(outputs[0] + margin, outputs[-1] - margin)
+    nearest = np.interp(output, outputs, np.arange(len(outputs))).round().astype(int)
+    curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6)
+    # Where the rate can reach zero, no bin may start there.
+    offset = (
+        totals.least_offset if family.nonlinearity == links.rectified else totals.offset / n_bins
+    )
+    level = predictors[nearest] - offset
+    return level, curvature
+
+
+def can_be_silenced(family: Family) -> bool:
+    """Whether the family is of counts, and its mean vanishes for any predictor far below zero."""
+    return family.counts and bool((_on_grid(family)[0][_GRID < -25] < 1e-10).all())
+
+
+@lru_cache(maxsize=32)
+def _on_grid(family: Family) -> tuple[np.ndarray, np.ndarray]:
+    return jax.device_get(_output_and_curvature(family, _GRID))
+
+
+@lru_cache(maxsize=32)
+def _tabulate(family: Family) -> Float[np.ndarray, "3 point"]:
+    """The link's outputs, rising; their predictors; and the curvature there, for one attempt.
+
+    A user's link comes with no inverse. Of two predictors with one output, the greater is kept.
+    """
+    outputs, curvatures = _on_grid(family)
+    table = np.stack([outputs, _GRID, curvatures])
+    table = table[:, np.isfinite(table).all(axis=0)]
+    return table[:, np.unique(table[0], return_index=True)[1]]
+
+
+@compiled
+@partial(jax.vmap, in_axes=(None, 0))
+def _output_and_curvature(family: Family, predictor: Array) -> tuple[Array, Array]:
+    output = family.nonlinearity.mean(predictor)
+    return output, -jax.grad(jax.grad(family.kernel))(predictor, output, 1.0)
