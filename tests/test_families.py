@@ -177,3 +177,26 @@ def test_a_refractory_neuron_under_other_links(link):
     y = np.tile([1, 0, 0, 1, 0], 100)
     rate = fit(nj.History(Lags(1)), binned(y), nj.Poisson(link)).predict()[:, 0]
     np.testing.assert_allclose(rate[:5], [2 / 3, 0, 2 / 3, 2 / 3, 0], atol=1e-4)
+
+
+def test_identity_link_with_a_field_that_ends():
+    x = np.linspace(0, 1, 150)
+    y = np.random.default_rng(0).poisson(5 * np.exp(-(((x - 0.4) / 0.15) ** 2)))
+    design, basis = nj.bases.BSpline(6, (0, 1))(x), nj.bases.BSpline(6)
+    result = fit(
+        nj.Smooth("x", basis, penalty=nj.Ridge(0.01)), binned(y, x=x), nj.Poisson("identity")
+    )
+
+    def loss(z):  # the intercept, the weights, and rates that are at least the predictor
+        predictor = np.maximum(z[0] + design @ z[1:7], 1e-9)
+        return (
+            np.sum(z[7:] - y * np.log(predictor) + special.gammaln(y + 1)) + z[1:7] @ z[1:7] / 200
+        )
+
+    above = optimize.LinearConstraint(np.c_[-np.ones(150), -design, np.eye(150)], lb=0)
+    bounds, options = [(None, None)] * 7 + [(0, None)] * 150, {"maxiter": 500, "ftol": 1e-9}
+    start = np.r_[1, np.zeros(6), np.ones(150)]
+    best = optimize.minimize(
+        loss, start, method="SLSQP", bounds=bounds, constraints=above, options=options
+    )
+    assert result.bind().objective(result.params)[0] == pytest.approx(best.fun, abs=0.002)

@@ -21,8 +21,8 @@ _MOST_INTEGER_STATES = 32
 class Signal:
     """A sampled covariate, for when the defaults of a plain `(times, values)` do not suit.
 
-    A signal faster than the bins is averaged in each, and one at their rate is kept. A slower one is read at each
-    bin's centre, in the way that `kind` says.
+    A signal faster than the bins is averaged in each, and one at their rate is kept. A slower one
+    is read at each bin's centre, in the way that `kind` says.
 
     Args:
         times: Seconds, in any order.

@@ -42,8 +42,9 @@ class SpikeTrains:
         named, shape = hasattr(spikes, "items"), list(getattr(spikes, "shape", ()))
         if len(shape) == 2 and (named or shape[1] <= min(2, shape[0] - 1)):
             raise ValueError(
-                f"spikes is a table of shape {tuple(shape)}. Give an array of times for each unit, as in "
-                "{u: times[units == u] for u in np.unique(units)}; for one unit, pass [times]."
+                f"spikes is a table of shape {tuple(shape)}. Give an array of times for each "
+                "unit, as in {u: times[units == u] for u in np.unique(units)}; for one unit, pass "
+                "[times]."
             )
         if not named and len(spikes) and not any(map(np.iterable, spikes)):
             raise ValueError(

@@ -9,7 +9,7 @@ Costs are in floating-point operations at the matrix-product rate, for one neuro
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -47,6 +47,7 @@ class Stage:
             cannot tell how much is left to gain along a weight that is heading for infinity.
         takes_doubtful: Whether such neurons enter this stage, or wait for a later one.
         widens: Whether columns stored in float32 will do, if the arithmetic is in float64.
+        rounding: The width over which the corner of the identity link is rounded.
         polish: The passes over which the tolerance eases to its final value.
         tolerance, memory, caution: As for `quasi_newton`.
     """
@@ -66,6 +67,7 @@ class Stage:
     doubts: bool = False
     takes_doubtful: bool = True
     widens: bool = False
+    rounding: float = 0.0
     polish: int = 0
 
     def tolerance_at(self, n_passes: int) -> float:
@@ -111,6 +113,13 @@ class Planner:
             focus, float, few=True, tolerance=1e-5, passes=150, memory=8, widens=True
         )
         return [*stages, *([settling] if weak_focus else []), exact]
+
+    def round_corners(self, stages: list[Stage]) -> list[Stage]:
+        """For the identity link, whose corner no Hessian sees: round it, less and less."""
+        *early, exact = stages
+        widths = [10.0**-power for power in range(1, 4 + len(str(self.n_rows)))]
+        rounded = [replace(exact, rounding=width, polish=0, passes=60) for width in widths]
+        return [*early, replace(exact, passes=30), *rounded]
 
     def stage_for_optimizer(self) -> Stage:
         """The one stage of the user's optimizer, where the Hessian serves to test convergence."""

@@ -135,10 +135,9 @@ class Fit:
     def tuning_curve(self, name: str, at: ArrayLike | None = None) -> Curve:
         """The rate in spikes a second against a `Smooth`, `Linear` or `Peristimulus` term's input.
 
-        The rest of the predictor is held at its median over the training data (with `by=`, that level's).
-        For the Gaussian
-        family the values are responses. `at` is `(point,)` or `(point, dimension)`; the default is
-        a grid over the training range.
+        The rest of the predictor is held at its median over the training data; for a condition in
+        `by=`, over that level's bins. For the Gaussian family the values are responses. `at` is
+        `(point,)` or `(point, dimension)`; the default is a grid over the training range.
         """
         x, values = curves.tuning(self.problem, self.recording, self.params, name, at)
         return Curve(x, self._if_fitted(values.T).T)

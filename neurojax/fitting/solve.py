@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from neurojax.core import links
 from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
@@ -18,6 +19,7 @@ from neurojax.fitting.start import Start
 from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
 from neurojax.fitting.survey import Survey, survey
 from neurojax.fitting.units import standardize
+from neurojax.model.families import RoundedRectifier
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import StreamedDesign
 
@@ -72,6 +74,8 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     objectives = Objective(family, ridges, found.free, totals.n_bins, totals.sum_of_squares)
     weak = (ridge < FIRM) & found.independent & (np.arange(layout.size) > 0)
     stages = planner.stages(dtype, weak) if optimizer is None else [planner.stage_for_optimizer()]
+    if optimizer is None and family.nonlinearity == links.rectified:
+        stages = planner.round_corners(stages)
     for stage in stages:
         if max_passes is not None:
             left = max_passes - outcome.passes.max()
@@ -80,15 +84,20 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
         neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
         if not neurons.size or stage.passes < 1:
             continue
-        parts = losses
-        if stage.widens and dtype is not float:
-            parts = [Loss(Widened(loss.design), family) for loss in losses]
-        elif stage.dtype is not dtype:
+        widened = stage.widens and dtype is not float
+        if stage.dtype is not dtype and not widened:
             materialize(dtype := stage.dtype)
-        stepper = _stepper(stage, start, optimizer, parts[0])
-        descend(parts, objectives, stepper, stage, neurons, outcome)
-        if parts is not losses:  # weights this large magnify the rounding of the stored columns
+        likelihood = RoundedRectifier(width=stage.rounding) if stage.rounding else family
+        parts = [
+            Loss(Widened(loss.design) if widened else loss.design, likelihood) for loss in losses
+        ]
+        descend(
+            parts, objectives, _stepper(stage, start, optimizer, parts[0]), stage, neurons, outcome
+        )
+        if widened:  # weights this large magnify the rounding of the stored columns
             outcome.status[np.abs(outcome.weights * found.free).max(axis=1) > 1e5] = DOUBTFUL
+        if stage.rounding and stage is not stages[-1]:
+            outcome.status[neurons] = DOUBTFUL
 
     weights = units.to_user(outcome.weights)
     words = np.array([_WORDS.get(status, "pass limit") for status in outcome.status])

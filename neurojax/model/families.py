@@ -137,6 +137,17 @@ class Poisson(Family):
         return likelihoods.poisson_kernel(predictor, response, self.nonlinearity)
 
 
+class RoundedRectifier(Poisson):
+    """The identity link with its corner at zero rounded over `width`, for Newton's method."""
+
+    width: float = 1.0
+
+    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+        scaled = predictor / self.width
+        log_mean = response * jnp.log(self.width) + links.softplus.times_log_mean(response, scaled)
+        return log_mean - self.width * links.softplus.mean(scaled)
+
+
 class Binomial(Family):
     """Counts out of `n`: a number, or the name of a signal that gives it for each bin.
 
@@ -183,8 +194,8 @@ class Binomial(Family):
             n = rec.signal(self.n).reshape(rec.n_bins, -1)
             if n.dtype.kind != "f" or n.shape[1] != 1 or ((n < 0) | (n % 1 > 0)).any():
                 raise ValueError(
-                    f"Signal {self.n!r} must be one whole number a bin, 0 or more, for all neurons; "
-                    f"it has shape {n.shape}."
+                    f"Signal {self.n!r} must be one whole number a bin, 0 or more, for all "
+                    f"neurons; it has shape {n.shape}."
                 )
             over = (rec.responses > n).any(axis=0)
         else:

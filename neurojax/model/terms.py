@@ -64,7 +64,7 @@ class Term(Summand):
         names = signal if isinstance(signal, tuple) and isinstance(self, Smooth) else [signal]
         if not all(isinstance(name, str) for name in [*names, "" if self.by is None else self.by]):
             raise TypeError(
-                f"{kind} takes a signal by name. Put its values, with any number of channels, in the "
+                f"{kind} takes a signal by name. Put its values, all its channels together, in the "
                 "recording."
             )
         if not isinstance(basis := getattr(self, "basis", Basis()), Basis):
@@ -153,8 +153,8 @@ class Smooth(Term):
         for dimension in np.flatnonzero(np.equal(basis.periods, 2 * np.pi)):
             if _looks_like_degrees(column := values[~missing, dimension]):
                 raise ValueError(
-                    f"Its signal runs from {column.min():.4g} to {column.max():.4g}, but the period "
-                    "is 2π. For degrees pass period=360; for radians, wrap them with % (2 * np.pi)."
+                    f"Its signal runs from {column.min():.4g} to {column.max():.4g}, but the "
+                    "period is 2π. For degrees pass period=360; wrap radians with % (2 * np.pi)."
                 )
         return Expanded(source, basis.frozen_on(values[~missing] if missing.any() else values))
 
