@@ -17,7 +17,7 @@ from neurojax.core.curvature import Gram
 from neurojax.core.metric import OwnMetric
 from neurojax.core.objective import Evaluation, Loss, Objective
 from neurojax.core.quasi_newton import Status
-from neurojax.fitting.device import compiled, total_over
+from neurojax.fitting.device import compiled, optimized, total_over
 from neurojax.fitting.plan import FIRM, Stage
 from neurojax.fitting.steppers import Point, Stepper
 
@@ -132,7 +132,7 @@ def _padded(indices: np.ndarray, size: int) -> Int[np.ndarray, " size"]:
     return indices.take(np.arange(size), mode="clip").astype(np.int32)
 
 
-@compiled
+@optimized
 def _evaluate(
     loss: Loss, weights: Float[Array, "batch weight"], neurons: Int[Array, " batch"]
 ) -> Evaluation:

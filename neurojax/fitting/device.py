@@ -21,10 +21,13 @@ _CPU_MEMORY = 4e9
 _MOST_THREADS = 8
 
 # Tuning Triton's products is most of a cold fit on a GPU, and gains a tenth. The CPU accepts the
-# option, but it raises inside another jit or grad: so `compiled` is for the host boundary alone.
-compiled: Callable[..., Any] = functools.partial(
-    jax.jit, compiler_options={"xla_gpu_enable_triton_gemm": False}
-)
+# option, but options raise inside another jit or grad: so these are for the host boundary alone.
+_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
+# The plainer of two code generators for the CPU, where JAX has both. It takes half the time.
+_QUICK = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_OPTIONS | _QUICK)
+optimized: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_OPTIONS)  # for passes
 
 
 @contextlib.contextmanager

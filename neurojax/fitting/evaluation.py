@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from neurojax.core import links
 from neurojax.core.design import Chunk
 from neurojax.core.objective import where_scored
-from neurojax.fitting.device import compiled, exact_arithmetic
+from neurojax.fitting.device import optimized, exact_arithmetic
 from neurojax.fitting.survey import Survey
 from neurojax.model import problem as problems
 from neurojax.model.families import Family
@@ -38,7 +38,7 @@ def scores(problem: Problem, params: Params, training: Survey) -> Scores:
         return jax.device_get(_scores(problem.design, family, params, mean, extra))
 
 
-@compiled
+@optimized
 def _scores(design: StreamedDesign, family: Family, params: Params, *constant: Any) -> Scores:
     def sums(rows: Chunk, predictor: Array, extra: Params, mean: Array, plain: Params) -> Scores:
         def total(function: Any, at: Array = predictor) -> Array:
@@ -63,13 +63,13 @@ def best_extra(problem: Problem, params: Params, totals: Survey) -> Params:
     return problem.family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
 
 
-@compiled
+@optimized
 def _loss(design: StreamedDesign, family: Family, params: Params) -> Float[Array, " neuron"]:
     sums = map_bins(design, params, lambda rows, at: where_scored(rows, family.kernel, at).sum())
     return -sums.sum(axis=0)
 
 
-_predict = compiled(problems.predict)
+_predict = optimized(problems.predict)
 
 
 def predict(
