@@ -39,7 +39,7 @@ def peer(folder, peer, dtype, tolerance, neurons, one_thread=False):
         return np.array(PEERS[peer].fit(design, counts, ridge, tolerance), dtype=float)
 
     weights, cold = timed(fit)
-    warm = min(cold, timed(fit)[1]) if cold < 5 else cold
+    warm = min(cold, timed(fit)[1]) if cold < 3 else cold
     return {"weights": weights, "import": importing, "cold": cold, "warm": warm}
 
 

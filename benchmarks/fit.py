@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -42,13 +43,16 @@ def spread(neurons, count):
     return neurons[((np.arange(count) + 0.5) / count * len(neurons)).astype(int)]
 
 
-def best_of_peer(name, folder, neurons, gap_of, limit):
-    """The peer's cheapest settings that reach the optimum, or else its closest attempt."""
-    peer, attempts = PEERS[name], []
+def best_of_peer(name, folder, neurons, gap_of, limit, hopeless):
+    """The peer's cheapest settings that reach the optimum, or else its closest attempt.
+
+    The search ends after `limit` seconds, or once an attempt takes `hopeless` and falls short.
+    """
+    peer, attempts, deadline = PEERS[name], [], time.monotonic() + limit
     for dtype in peer.dtypes:
         for tolerance in peer.tolerances:
             job = {"peer": name, "dtype": dtype, "tolerance": tolerance, "neurons": neurons}
-            if (result := run_alone(folder, limit, **job)) is None:
+            if (result := run_alone(folder, deadline - time.monotonic(), **job)) is None:
                 return min(attempts, key=lambda r: r["gap"], default=None)
             result |= {
                 "gap": gap_of(neurons, result["weights"]),
@@ -62,6 +66,8 @@ def best_of_peer(name, folder, neurons, gap_of, limit):
                     result["setting"] += ", a process a core"
                 return result
             attempts.append(result)
+            if result["warm"] > hopeless:
+                return min(attempts, key=lambda r: r["gap"])
             if (
                 len(attempts) > 1
                 and np.isclose(attempts[-2]["gap"], result["gap"])
@@ -117,9 +123,12 @@ def compare(name, options, folder):
         neurons = spread(by_rate, max(affordable, 16) if PEERS[peer].population else affordable)
         factor = len(by_rate) / len(neurons)
         scaled = f"; scaled from {len(neurons)} neurons" * (factor > 1)
-        result = best_of_peer(peer, folder, neurons, gap_of, options.limit)
+        # Until one peer has reached the optimum there is nothing to beat, so no hurry.
+        limit = options.limit * (20 if not reached else 3 if PEERS[peer].population else 1)
+        hopeless = 3 * min(reached.values(), default=np.inf) / factor
+        result = best_of_peer(peer, folder, neurons, gap_of, limit, hopeless)
         if result is None:
-            print(f"  {peer:19} not finished in {options.limit:g} s on {len(neurons)} neurons")
+            print(f"  {peer:19} over {limit * factor:.0f} s: stopped at {limit:g} s{scaled}")
             continue
         note = result["setting"] + scaled + "; short of the optimum" * int(result["gap"] > NATS)
         if len(by_rate) == 1:
@@ -141,7 +150,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sample", type=int, default=3, help="the fewest neurons that a peer fits")
     parser.add_argument("--check", type=int, default=16, help="neurons to check by Newton's method")
-    parser.add_argument("--limit", type=float, default=120, help="seconds for one try by a peer")
+    parser.add_argument("--limit", type=float, default=30, help="seconds for the tries of a peer")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(unknown)}")

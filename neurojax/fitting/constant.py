@@ -1,4 +1,4 @@
-"""Each neuron's best constant predictor, from a table of the link."""
+"""Each neuron's best constant predictor, and a rough tuning curve, from a table of the link."""
 
 from functools import lru_cache, partial
 
@@ -32,6 +32,20 @@ def best_constant(
     )
     level = predictors[nearest] - offset
     return level, curvature
+
+
+def partition_weights(
+    family: Family, totals: Survey, shares: Float[np.ndarray, " partition"], prior: float
+) -> Float[np.ndarray, "neuron partition"]:
+    """Weights that give each spline or indicator the mean rate under it, shrunk by `prior` spikes.
+
+    `shares` is each one's mean over the bins. A sharply tuned cell gains several steps.
+    """
+    outputs, predictors, _ = _tabulate(family)
+    mean = family.constant(totals.response, 0, totals.n_bins, totals.attempts)[0][:, None]
+    ratios = (totals.in_partition + prior) / (totals.response[:, None] * shares + prior)
+    local = np.minimum(mean * ratios, (mean + outputs[-1]) / 2)
+    return np.interp(local, outputs, predictors) - np.interp(mean, outputs, predictors)
 
 
 def can_be_silenced(family: Family) -> bool:

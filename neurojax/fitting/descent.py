@@ -84,12 +84,10 @@ class _Slots:
         self.loss = Evaluation(np.zeros(n), np.zeros_like(self.weights))
         self.hessians: np.ndarray = np.zeros((n, focus, focus), stage.dtype)
         metrics: Any = (np.ones((n, focus)), np.tile(np.eye(focus), (n, 1, 1)))
-        self.metrics, self.states = jax.device_put(
-            (OwnMetric(*metrics), stepper.init(self.weights))
-        )
+        self.metrics, self.states = OwnMetric(*metrics), stepper.init(self.weights)
         self.objectives = jax.device_put(jax.tree.map(lambda field: field[neurons], objectives))
         self.stepper = jax.device_put(stepper)
-        self.fresh = self.flat = self.never = jax.device_put(np.zeros(n, bool))
+        self.fresh = self.flat = self.never = np.zeros(n, bool)
 
     def evaluate(self, running: np.ndarray) -> float:
         """Make a pass. Returns its cost for each running slot, against a full batch's."""

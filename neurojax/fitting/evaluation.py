@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from neurojax.core import links
 from neurojax.core.design import Chunk
 from neurojax.core.objective import where_scored
-from neurojax.fitting.device import optimized, exact_arithmetic
+from neurojax.fitting.device import exact_arithmetic, optimized
 from neurojax.fitting.survey import Survey
 from neurojax.model import problem as problems
 from neurojax.model.families import Family

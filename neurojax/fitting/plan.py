@@ -96,7 +96,10 @@ class Planner:
         weak_focus, weak_rest = map(np.any, np.split(weak, [1 + self.n_own + thinned.n_shared]))
         first = partial(self._stage, dtype=dtype, few=False, doubts=weak_focus)
         if thinned.n_shared == self.n_shared:
-            return [first(thinned, tolerance=2e-4, passes=25, memory=4, growth=1.1), exact]
+            return [
+                first(thinned, tolerance=5e-4, passes=25, memory=4, interval=2, growth=1.3),
+                exact,
+            ]
 
         price = self._passes_for(sampled)
         own = partial(first, sampled, tolerance=1e-4, passes=60, memory=8, doubts=weak.any())

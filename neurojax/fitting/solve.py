@@ -3,28 +3,22 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from neurojax.core import links
-from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.descent import DOUBTFUL, Outcome, descend
-from neurojax.fitting.device import Device, compiled, for_each
+from neurojax.fitting.device import Device
 from neurojax.fitting.identification import Identification, identify
+from neurojax.fitting.parts import Parts
 from neurojax.fitting.plan import FIRM, Planner, Stage
 from neurojax.fitting.start import Start
 from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
 from neurojax.fitting.survey import Survey, survey
-from neurojax.fitting.units import standardize
 from neurojax.model.families import RoundedRectifier
 from neurojax.model.problem import Problem
-from neurojax.model.streaming import StreamedDesign
-
-_WORDS = {Status.CONVERGED: "converged", Status.STALLED: "stalled"}
-_store = compiled(store, static_argnums=1)
 
 
 @dataclass(frozen=True)
@@ -42,84 +36,79 @@ def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | No
     """Minimize each neuron's objective. Call it under `exact_arithmetic`."""
     family, layout = problem.family, problem.design.layout
     planner = Planner(layout, int(problem.design.n_chunks), problem.design.scored.shape[1], device)
-    streamed = jax.device_put(problem.design)  # the spikes go to the device once
-    units = standardize(streamed)
-    streamed = replace(streamed, standardization=jax.device_put(units))
-    ridge = layout.ridge() / units.scale**2
-    losses: list[Loss] = []
     n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
-
-    def materialize(dtype: type) -> None:
-        losses.clear()  # one design at a time is in memory
-        parts = _materialize(streamed, dtype, device, n_parts)
-        losses.extend(Loss(part, family) for part in parts)
+    parts = Parts(problem, device, n_parts)
+    ridge = layout.ridge() / parts.units.scale**2
 
     # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
     single = family.counts and not planner.is_small and optimizer is None
     dtypes: list[type] = [np.float32, float] if single else [float]
     for dtype in dtypes:
-        materialize(dtype)
-        totals = survey(losses, layout, planner.surveyed_rows())
-        found = identify(layout, totals, units, family)
+        totals = survey(parts.losses(dtype), layout, planner.surveyed_rows())
+        found = identify(layout, totals, parts.units, family)
         start = Start.of(family, layout, totals, ridge, found)
         independent = all(len(columns) == 1 for columns in found.collinear)
         if dtype is float or (independent and start.suits_float32()):
             break
 
-    silent = totals.sum_of_squares == 0
-    idle = (totals.n_bins == 0) | (silent & layout.intercept & family.counts)
+    if optimizer is None:
+        stages = planner.stages(
+            dtype, weak=np.append(False, (ridge < FIRM)[1:] & found.independent[1:])
+        )
+        stages = planner.round_corners(stages) if family.nonlinearity == links.rectified else stages
+    else:
+        stages = [planner.stage_for_optimizer()]
+    unobserved, silent = totals.n_bins == 0, totals.sum_of_squares == 0
+    idle = unobserved | (silent & layout.intercept & family.counts)
     status = np.where(idle, Status.CONVERGED, Status.RUNNING)
     outcome = Outcome(start.weights, status, np.zeros_like(status))
     ridges = np.broadcast_to(ridge, found.free.shape)
     objectives = Objective(family, ridges, found.free, totals.n_bins, totals.sum_of_squares)
-    weak = (ridge < FIRM) & found.independent & (np.arange(layout.size) > 0)
-    stages = planner.stages(dtype, weak) if optimizer is None else [planner.stage_for_optimizer()]
-    if optimizer is None and family.nonlinearity == links.rectified:
-        stages = planner.round_corners(stages)
     for stage in stages:
+        last = stage is stages[-1]
         if max_passes is not None:
             left = max_passes - outcome.passes.max()
-            stage = replace(stage, passes=left if stage is stages[-1] else min(stage.passes, left))
-        waiting = (outcome.status == DOUBTFUL) & (not stage.takes_doubtful)
-        neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
-        if not neurons.size or stage.passes < 1:
-            continue
-        widened = stage.widens and dtype is not float
-        if stage.dtype is not dtype and not widened:
-            materialize(dtype := stage.dtype)
-        likelihood = RoundedRectifier(width=stage.rounding) if stage.rounding else family
-        parts = [
-            Loss(Widened(loss.design) if widened else loss.design, likelihood) for loss in losses
-        ]
-        descend(
-            parts, objectives, _stepper(stage, start, optimizer, parts[0]), stage, neurons, outcome
-        )
-        if widened:  # weights this large magnify the rounding of the stored columns
-            outcome.status[np.abs(outcome.weights * found.free).max(axis=1) > 1e5] = DOUBTFUL
-        if stage.rounding and stage is not stages[-1]:
-            outcome.status[neurons] = DOUBTFUL
+            stage = replace(stage, passes=left if last else min(stage.passes, left))
+        _run(stage, last, parts, objectives, start, optimizer, outcome)
 
-    weights = units.to_user(outcome.weights)
-    words = np.array([_WORDS.get(status, "pass limit") for status in outcome.status])
-    words = np.where(totals.n_bins == 0, "unobserved", np.where(silent, "silent", words))
-    return Solution(found.centred(weights), words, outcome.passes, totals, found)
+    reasons = [
+        unobserved,
+        silent,
+        outcome.status == Status.CONVERGED,
+        outcome.status == Status.STALLED,
+    ]
+    words = np.select(reasons, ["unobserved", "silent", "converged", "stalled"], "pass limit")
+    weights = found.centred(parts.units.to_user(outcome.weights))
+    return Solution(weights, words, outcome.passes, totals, found)
 
 
-def _stepper(stage: Stage, start: Start, optimizer: Any, loss: Loss) -> Stepper:
-    if optimizer is not None:
-        return OptaxStepper(optimizer, loss)
-    shared = start.shared_metric(stage.focus, stage.dtype)
-    noise = 1e-6 if stage.dtype is np.float32 else 1e-13
-    return QuasiNewtonStepper(shared, noise, stage.caution, stage.memory)
-
-
-def _materialize(streamed: StreamedDesign, dtype: type, device: Device, n_parts: int) -> list[Any]:
-    """The design's parts in one floating type: stored, if that leaves room to work."""
-    precision = device.precision if dtype is np.float32 else "highest"
-    design = replace(streamed, dtype=dtype, precision=precision)
-    parts = [Part(design, np.int32(first), n_parts) for first in range(n_parts)]
-    layout, own_at = design.layout, design.layout.own_among_shared()
-    per_neuron = (layout.n_own if own_at is None else 0) + (0.25 if design.small_counts else 1)
-    numbers = design.scored.size * (layout.n_shared + layout.n_neurons * per_neuron)
-    fits = numbers * np.dtype(dtype).itemsize <= 0.6 * device.memory
-    return for_each(parts, _store, own_at) if fits else parts
+def _run(
+    stage: Stage,
+    last: bool,
+    parts: Parts,
+    objectives: Objective,
+    start: Start,
+    optimizer: Any,
+    outcome: Outcome,
+) -> None:
+    """Take the unfinished neurons through a stage."""
+    waiting = (outcome.status == DOUBTFUL) & (not stage.takes_doubtful)
+    neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
+    if not neurons.size or stage.passes < 1:
+        return
+    losses = parts.losses(stage.dtype, stage.widens)
+    if stage.rounding:
+        losses = [Loss(loss.design, RoundedRectifier(width=stage.rounding)) for loss in losses]
+    stepper: Stepper
+    if optimizer is None:
+        shared = start.shared_metric(stage.focus, stage.dtype)
+        noise = 1e-6 if stage.dtype is np.float32 else 1e-13
+        stepper = QuasiNewtonStepper(shared, noise, stage.caution, stage.memory)
+    else:
+        stepper = OptaxStepper(optimizer, losses[0])
+    descend(losses, objectives, stepper, stage, neurons, outcome)
+    if stage.widens:  # weights this large magnify the rounding of the stored columns
+        largest = np.abs(outcome.weights * objectives.free)[neurons].max(axis=1)
+        outcome.status[neurons[largest > 1e5]] = DOUBTFUL
+    if stage.rounding and not last:
+        outcome.status[neurons] = DOUBTFUL

@@ -8,9 +8,9 @@ import scipy.linalg
 from jaxtyping import Float
 
 from neurojax.core.metric import Pencil, SharedMetric
-from neurojax.fitting.constant import best_constant
+from neurojax.fitting.constant import best_constant, partition_weights
 from neurojax.fitting.identification import Identification
-from neurojax.fitting.survey import Survey, unpenalized_shared
+from neurojax.fitting.survey import Survey, unpenalized_shared, widest_partition
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 
@@ -23,12 +23,14 @@ class Start:
         gram: The mean of `x x'` over the bins, with zeros for own columns and unused weights.
         curvature: Each neuron's, summed over the bins.
         level: Each neuron's best constant predictor, nearly.
+        tuning: A rough tuning curve, as weights to add to that.
     """
 
     gram: Float[np.ndarray, "weight weight"]
     curvature: Float[np.ndarray, " neuron"]
     level: Float[np.ndarray, " neuron"]
     ridge: Float[np.ndarray, " weight"]
+    tuning: Float[np.ndarray, "neuron weight"]
     identification: Identification
     intercept: bool
 
@@ -52,7 +54,15 @@ class Start:
         gram[1:] *= used[1:, None]
         gram[:, 1:] *= used[1:]
         level, curvature = best_constant(family, totals)
-        return cls(gram, curvature, level, ridge, identification, layout.intercept)
+        tuning, part = np.zeros(identification.free.shape), widest_partition(layout)
+        if part.size and family.counts and layout.intercept:
+            shares = totals.sampled_gram[0, part - layout.n_own] / max(totals.sampled_gram[0, 0], 1)
+            rough = partition_weights(family, totals, shares, 0.3 + ridge[part[0]])
+            # A weight that is held at zero passes its value to the intercept.
+            held = ~identification.free[:, part] & ~identification.unbounded[:, part]
+            tuning[:, 0] = np.sum(rough * held, axis=1) / np.maximum(held.sum(axis=1), 1)
+            tuning[:, part] = rough - tuning[:, :1]
+        return cls(gram, curvature, level, ridge, tuning, identification, layout.intercept)
 
     @property
     def weights(self) -> Float[np.ndarray, "neuron weight"]:
@@ -61,7 +71,7 @@ class Start:
         if not self.intercept:
             ones = np.append(0, _solve(self._typical()[1:, 1:], self.gram[1:, :1]))
         found = self.identification
-        return self.level[:, None] * ones * found.free + found.limits
+        return (self.level[:, None] * ones + self.tuning) * found.free + found.limits
 
     def suits_float32(self) -> bool:
         """Whether the busiest neuron's Hessian has no direction that rounding would hide."""

@@ -29,6 +29,7 @@ class Survey(NamedTuple):
     signed: Float[Any, "neuron watched"]  # sum(x)
     absolute: Float[Any, "neuron watched"]  # sum(|x|)
     at_spikes: Float[Any, "neuron watched"]  # sum(|x| y)
+    in_partition: Float[Any, "neuron partition"]  # sum(x y), for `widest_partition`
     smallest: Float[Any, "neuron watched"]  # min(|x|), of those that are not zero
     least_offset: Float[Any, " neuron"]
     sampled_gram: Float[Any, "1+shared 1+shared"]  # from some of the bins
@@ -41,14 +42,21 @@ def unpenalized_shared(layout: Layout) -> Int[np.ndarray, " column"]:
     return np.concatenate([np.empty(0, int), *spans])
 
 
+def widest_partition(layout: Layout) -> Int[np.ndarray, " column"]:
+    """The flat indices of the widest term of splines or indicators, if there is one."""
+    terms = [term for term in layout.shared if term.feature.sums_to_one and term.bounded]
+    return np.r_[layout.slices[terms[-1].name]] if terms else np.empty(0, int)
+
+
 def survey(losses: list[Loss], layout: Layout, per_chunk: int) -> Survey:
     """One pass over the design. The sampled Gram matrix takes `per_chunk` bins of each chunk."""
-    unpenalized = unpenalized_shared(layout) - 1 - layout.n_own
-    parts = jax.device_get(for_each(losses, _survey, unpenalized, per_chunk, watches_own(layout)))
+    columns = [f(layout) - 1 - layout.n_own for f in (unpenalized_shared, widest_partition)]
+    parts = jax.device_get(for_each(losses, _survey, *columns, per_chunk, watches_own(layout)))
     minima, sums, *grams = reduce(partial(_merge, np.minimum), parts)
-    return Survey(
-        *sums[:, :5].T, *np.split(sums[:, 5:], 3, axis=1), minima[:, :-1], minima[:, -1], *grams
-    )  # type: ignore[call-arg]
+    smallest, least_offset = minima[:, :-1], minima[:, -1]
+    by_column = np.split(sums[:, 5:], smallest.shape[1] * np.arange(1, 4), axis=1)
+    fields = [*sums[:, :5].T, *by_column, smallest, least_offset, *grams]
+    return Survey(*fields)
 
 
 def _merge(minimum: Any, first: list[Any], second: list[Any]) -> list[Any]:
@@ -60,23 +68,28 @@ def watches_own(layout: Layout) -> bool:
     return any(not term.ridge for term in layout.with_role("own"))
 
 
-@partial(compiled, static_argnums=(2, 3))
+@partial(compiled, static_argnums=(3, 4))
 def _survey(
-    loss: Loss, unpenalized: Int[Array, " column"], per_chunk: int, own: bool
+    loss: Loss,
+    unpenalized: Int[Array, " column"],
+    partition: Int[Array, " part"],
+    per_chunk: int,
+    own: bool,
 ) -> list[Array]:
     """The minima and the sums, side by side in the order of `Survey`, and the Gram matrices."""
 
     @jax.jit  # traced once, for its shapes and for the loop
-    def measure(chunk: Chunk, unpenalized: Array) -> list[Array]:
+    def measure(chunk: Chunk, unpenalized: Array, partition: Array) -> list[Array]:
         dtype, n_rows = chunk.shared.dtype, chunk.shared.shape[1]
         response, shared = chunk.response.astype(dtype), chunk.shared[unpenalized]
-        scored = jnp.broadcast_to(chunk.scored, response.shape).astype(dtype)
+        scored = chunk.scored.astype(dtype)
         offset = 0 if chunk.offset is None else chunk.offset
         addends = (1, response, response**2, offset, loss.likelihood.attempts(chunk.attempts))
         sums = [(scored * addend).sum(axis=1, keepdims=True) for addend in addends]
         for transform, factor in (jnp.positive, scored), (jnp.abs, scored), (jnp.abs, response):
             sums += [jnp.einsum("nct,nt->nc", transform(chunk.own), factor)] if own else []
             sums += [factor @ transform(shared).T]
+        sums += [response @ chunk.shared[partition].T]
 
         constant = chunk.scored.any(axis=0, keepdims=True).astype(dtype)
         some = np.sort(np.random.default_rng(0).permutation(n_rows)[:per_chunk])
@@ -87,13 +100,16 @@ def _survey(
             for x in [chunk.own] * own + [shared[None]]
         ]
         least += [jnp.min(offset + jnp.zeros((1, n_rows), dtype), axis=1, keepdims=True)]
-        minima = jnp.hstack([jnp.broadcast_to(x, (len(response), x.shape[1])) for x in least])
-        return [minima, jnp.hstack(sums), sample @ sample.T, exact @ exact.T]
+        minima, totals = (
+            jnp.hstack([jnp.broadcast_to(x, (len(response), x.shape[1])) for x in parts])
+            for parts in (least, sums)
+        )
+        return [minima, totals, sample @ sample.T, exact @ exact.T]
 
     def add(totals: list[Array], _: Array, chunk: Chunk) -> list[Array]:
-        return _merge(jnp.minimum, totals, measure(chunk, unpenalized))
+        return _merge(jnp.minimum, totals, measure(chunk, unpenalized, partition))
 
-    shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized)
+    shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized, partition)
     start = [
         jnp.full(shapes[0].shape, jnp.inf, float),
         *(jnp.zeros(part.shape) for part in shapes[1:]),
