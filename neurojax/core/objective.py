@@ -1,5 +1,6 @@
 """What the solver minimizes for one neuron: sums over the bins, then the objective from those."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import Gram
-from neurojax.core.design import Chunk, Design
+from neurojax.core.design import Chunk, Design, StoredDesign
 
 
 class Likelihood(Protocol):
@@ -49,6 +50,8 @@ class Loss(eqx.Module):
 
     def evaluate(self, weights: Float[Array, " weight"], neuron: Int[Array, ""]) -> Evaluation:
         """The value and the gradient, in one pass."""
+        if isinstance(self.design, StoredDesign) and self.design.own_at is not None:
+            return self._evaluate_merged(self.design, weights, neuron)
 
         def add(total: Evaluation, _: Array, chunk: Chunk) -> Evaluation:
             rows = chunk.of(neuron)
@@ -58,6 +61,18 @@ class Loss(eqx.Module):
 
         zeros = 0 * weights  # batched from the start, which spares vmap a second trace of the loop
         return self.design.fold(add, Evaluation(zeros[0], zeros))
+
+    def _evaluate_merged(self, design: StoredDesign, weights: Array, neuron: Array) -> Evaluation:
+        """Own weights ride in the shared product, in the unused place of coupling to oneself."""
+        assert design.own_at is not None
+        n_own = len(design.own_at) // design.chunks.response.shape[1]
+        at = 1 + design.own_at.start + neuron * n_own
+        intercept, own, shared = jnp.split(weights, [1, 1 + n_own])
+        merged = jax.lax.dynamic_update_slice(jnp.concatenate([intercept, shared]), own, [at])
+        without_own = Loss(replace(design, own_at=None), self.likelihood)
+        value, gradient = without_own.evaluate(merged, neuron)
+        own = jax.lax.dynamic_slice(gradient, [at], [n_own])
+        return Evaluation(value, jnp.concatenate([gradient[:1], own, gradient[1:]]))
 
     def hessian(
         self, weights: Float[Array, " weight"], neuron: Int[Array, ""], gram: Gram

@@ -184,7 +184,10 @@ class Planner:
         """Sizes of batch, so close together that one between would not repay its compilation."""
         sizes, align = [max(int(largest), 1)], self.device.alignment
         ratio = 2 if largest * cost > 1e11 * align**2 else ratio
-        while sizes[-1] > 12 * align and sizes[-1] * cost > 5e7 * align**2:
+        # A fit of a second or so is mostly run cold, and over before a small batch would pay.
+        brief = 2e10 < largest * self.pass_cost / align**2 < 1e11 and cost <= self.pass_cost
+        least = 0.3 * largest * self.pass_cost if brief else 5e7 * align**2
+        while sizes[-1] > 12 * align and sizes[-1] * cost > least:
             sizes.append(math.ceil(sizes[-1] / ratio / 4) * 4)
         if (
             sizes[-1] > 1 and cost > 5 * self.pass_cost

@@ -83,12 +83,10 @@ class Layout(eqx.Module):
         free = np.zeros((self.n_neurons, self.size), dtype=bool)
         free[:, 0] = self.intercept
         for term in self.weighted:
-            sources = (
-                np.arange(term.size) // term.feature.functions[0] % self.n_neurons
-                if term.role == "coupling"
-                else -1
-            )
-            free[:, self.slices[term.name]] = sources != np.arange(self.n_neurons)[:, None]
+            free[:, self.slices[term.name]] = True
+            if term.role == "coupling":
+                sources = np.indices(term.shape)[-2].ravel()
+                free[:, self.slices[term.name]] = sources != np.arange(self.n_neurons)[:, None]
         return free
 
     def ridge(self) -> Float[np.ndarray, " weight"]:

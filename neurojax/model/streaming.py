@@ -91,7 +91,6 @@ class StreamedDesign(Design, eqx.Module):
     def chunk(self, index: Int[Array, ""]) -> Chunk:
         read, scored, layout = self.reader(index), self.scored[index], self.layout
         dtype, n_rows = jax.dtypes.canonicalize_dtype(self.dtype), len(scored)
-
         units = self.standardization
 
         def columns(term: FrozenTerm, dtype: Any = dtype) -> Array:
@@ -111,14 +110,12 @@ class StreamedDesign(Design, eqx.Module):
         own = [columns(term) for term in layout.with_role("own")]
         offsets = [columns(term).sum(axis=1) for term in layout.with_role("offset")]
         response = Feature(None)(read)[:, 0]
-        if self.coverage is not None:
-            stretch, observed = self.coverage
-            neurons_scored = scored & observed[:, stretch[index]]
+        observed = self.coverage[1][:, self.coverage[0][index]] if self.coverage else True
         return Chunk(
             shared=shared,
             own=jnp.concatenate(own, axis=1) if own else jnp.zeros((1, 0, n_rows), dtype),
             response=response.astype(jnp.uint8) if self.small_counts else response,
-            scored=scored[None] if self.coverage is None else neurons_scored,
+            scored=scored[None] & observed,
             offset=sum(offsets[1:], offsets[0]) if offsets else None,
             attempts=Feature(self.attempts)(read)[0].astype(dtype) if self.attempts else None,
         )
@@ -130,10 +127,8 @@ class StreamedDesign(Design, eqx.Module):
         dtype = jax.dtypes.canonicalize_dtype(self.dtype)
         responses, origin = self.responses, jnp.int32(0)
         if isinstance(responses, Spikes):
-            origin, shape = (
-                start[0] - self.back,
-                (self.back + size * len(start), self.layout.n_neurons),
-            )
+            origin = start[0] - self.back
+            shape = (self.back + size * len(start), self.layout.n_neurons)
             responses = responses.counts(index, origin, shape, dtype)
 
         def read(source: Source | None, before: int, after: int) -> Array:
