@@ -130,7 +130,11 @@ def compare(name, options, folder):
         if result is None:
             print(f"  {peer:19} over {limit * factor:.0f} s: stopped at {limit:g} s{scaled}")
             continue
-        note = result["setting"] + scaled + "; short of the optimum" * int(result["gap"] > NATS)
+        note = (
+            result["setting"]
+            + scaled
+            + "; still short, so a lower bound" * int(result["gap"] > NATS)
+        )
         if len(by_rate) == 1:
             note += f"; {result['import'] + result['cold']:.2f} s to import and fit"
         row(peer, result, result["warm"] * factor, note)
