@@ -46,14 +46,15 @@ def spread(neurons, count):
 def best_of_peer(name, folder, neurons, gap_of, limit, hopeless):
     """The peer's cheapest settings that reach the optimum, or else its closest attempt.
 
-    The search ends after `limit` seconds, or once an attempt takes `hopeless` and falls short.
+    The search ends after `limit` seconds a type, or when a try takes `hopeless` and falls short.
     """
-    peer, attempts, deadline = PEERS[name], [], time.monotonic() + limit
+    peer, attempts = PEERS[name], []
     for dtype in peer.dtypes:
+        deadline = time.monotonic() + limit
         for tolerance in peer.tolerances:
             job = {"peer": name, "dtype": dtype, "tolerance": tolerance, "neurons": neurons}
             if (result := run_alone(folder, deadline - time.monotonic(), **job)) is None:
-                return min(attempts, key=lambda r: r["gap"], default=None)
+                break
             result |= {
                 "gap": gap_of(neurons, result["weights"]),
                 "setting": f"{dtype}, {tolerance:g}",
@@ -74,7 +75,7 @@ def best_of_peer(name, folder, neurons, gap_of, limit, hopeless):
                 and tolerance < 1e-6
             ):
                 break  # this type can do no better
-    return min(attempts, key=lambda r: r["gap"])
+    return min(attempts, key=lambda r: r["gap"], default=None)
 
 
 def compare(name, options, folder):
@@ -123,8 +124,8 @@ def compare(name, options, folder):
         neurons = spread(by_rate, max(affordable, 16) if PEERS[peer].population else affordable)
         factor = len(by_rate) / len(neurons)
         scaled = f"; scaled from {len(neurons)} neurons" * (factor > 1)
-        # Until one peer has reached the optimum there is nothing to beat, so no hurry.
-        limit = options.limit * (20 if not reached else 3 if PEERS[peer].population else 1)
+        # Until one peer has reached the optimum there is nothing to beat, so it gets longer.
+        limit = options.limit * (6 if not reached else 3 if PEERS[peer].population else 1)
         hopeless = 3 * min(reached.values(), default=np.inf) / factor
         result = best_of_peer(peer, folder, neurons, gap_of, limit, hopeless)
         if result is None:
@@ -154,7 +155,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sample", type=int, default=3, help="the fewest neurons that a peer fits")
     parser.add_argument("--check", type=int, default=16, help="neurons to check by Newton's method")
-    parser.add_argument("--limit", type=float, default=30, help="seconds for the tries of a peer")
+    parser.add_argument(
+        "--limit", type=float, default=30, help="seconds for a peer's tries in one type"
+    )
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(unknown)}")

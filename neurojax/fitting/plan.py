@@ -78,13 +78,17 @@ class Stage:
 class Planner:
     """Plans a fit from its sizes."""
 
-    def __init__(self, layout: Layout, n_chunks: int, chunk: int, device: Device) -> None:
+    def __init__(
+        self, layout: Layout, n_chunks: int, chunk: int, device: Device, counts: bool
+    ) -> None:
         self.n_neurons, self.n_own, self.size = layout.n_neurons, layout.n_own, layout.size
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
         self.device, self.n_shared = device, layout.n_shared
         self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
         self.pass_cost = self.n_rows * (4 * self.size + _ELEMENTWISE)
-        self.is_small = self.n_neurons * self.n_rows * (self.size**2 + _ELEMENTWISE) <= _SMALL
+        # A population's counts gain from float32 and thinning at almost any size.
+        small = _SMALL / 30 if counts and self.n_neurons >= 16 else _SMALL
+        self.is_small = self.n_neurons * self.n_rows * (self.size**2 + _ELEMENTWISE) <= small
 
     def stages(self, dtype: type, weak: Bool[np.ndarray, " weight"]) -> list[Stage]:
         """The default solver's stages. `weak` marks the weights that no firm penalty holds."""

@@ -35,7 +35,8 @@ class Solution:
 def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | None) -> Solution:
     """Minimize each neuron's objective. Call it under `exact_arithmetic`."""
     family, layout = problem.family, problem.design.layout
-    planner = Planner(layout, int(problem.design.n_chunks), problem.design.scored.shape[1], device)
+    n_chunks, chunk = int(problem.design.n_chunks), problem.design.scored.shape[1]
+    planner = Planner(layout, n_chunks, chunk, device, family.counts)
     n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
     parts = Parts(problem, device, n_parts)
     ridge = layout.ridge() / parts.units.scale**2
