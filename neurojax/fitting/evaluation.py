@@ -14,6 +14,7 @@ from neurojax.core.objective import where_scored
 from neurojax.fitting.device import exact_arithmetic, optimized
 from neurojax.fitting.survey import Survey
 from neurojax.model import problem as problems
+from neurojax.model.binding import spread_chunks
 from neurojax.model.families import Family
 from neurojax.model.problem import Params, Problem, map_bins
 from neurojax.model.streaming import StreamedDesign
@@ -90,8 +91,7 @@ def median_predictor(
     wanted = np.zeros_like(scored)
     wanted.flat[problem.rows[bins]] = True
     wanted = wanted & scored if (wanted & scored).any() else scored
-    busy = np.flatnonzero(wanted.any(axis=1))
-    chunks = busy[np.linspace(0, len(busy) - 1, 32).round().astype(int)]
+    chunks = spread_chunks(wanted, 32)
     with exact_arithmetic():
         sample = np.asarray(_predict(problem.design, None, params, chunks))
     once = np.diff(chunks, prepend=-1) > 0

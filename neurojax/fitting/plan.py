@@ -193,8 +193,7 @@ class Planner:
         least = 0.3 * largest * self.pass_cost if brief else 5e7 * align**2
         while sizes[-1] > 12 * align and sizes[-1] * cost > least:
             sizes.append(math.ceil(sizes[-1] / ratio / 4) * 4)
-        if (
-            sizes[-1] > 1 and cost > 5 * self.pass_cost
-        ):  # here reading the design is the least of it
+        # Where reading the design is the least of the cost, a lone neuron is worth its own size.
+        if sizes[-1] > 1 and cost > 5 * self.pass_cost:
             sizes.append(1)
         return tuple(math.ceil(n / align) * align if n >= align else n for n in sizes)

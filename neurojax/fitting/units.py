@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from neurojax.fitting.device import compiled
+from neurojax.model.binding import spread_chunks
 from neurojax.model.streaming import Standardization, StreamedDesign
 
 _PROBED_CHUNKS = 8
@@ -23,8 +24,7 @@ def standardize(design: StreamedDesign) -> Standardization:
     if not (terms := [term for term in layout.with_role("shared") if not term.bounded]):
         return units
     scored = np.asarray(design.scored)
-    busy = np.flatnonzero(scored.any(axis=1))
-    chunks = busy[np.linspace(0, len(busy) - 1, _PROBED_CHUNKS).round().astype(int)]
+    chunks = spread_chunks(scored, _PROBED_CHUNKS)
     counts, names = scored[chunks].sum(axis=1), tuple(term.name for term in terms)
     for name, (means, variances) in zip(
         names, jax.device_get(_moments(design, chunks, names)), strict=True

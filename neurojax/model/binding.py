@@ -24,6 +24,12 @@ def power_of_two(n: float) -> int:
     return 1 << max(int(np.ceil(n)) - 1, 0).bit_length()
 
 
+def spread_chunks(rows: Bool[np.ndarray, "chunk time"], count: int) -> Int[np.ndarray, " count"]:
+    """Evenly spread chunks among those that have any of `rows`, repeated if there are too few."""
+    busy = np.flatnonzero(rows.any(axis=1))
+    return busy[np.linspace(0, len(busy) - 1, count).round().astype(int)]
+
+
 def stream(
     layout: Layout,
     rec: Recording,
