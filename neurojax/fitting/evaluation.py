@@ -12,7 +12,7 @@ from neurojax.core import links
 from neurojax.core.design import Chunk
 from neurojax.core.objective import where_scored
 from neurojax.fitting.device import exact_arithmetic, optimized
-from neurojax.fitting.survey import Survey
+from neurojax.fitting.solver.survey import Survey
 from neurojax.model import problem as problems
 from neurojax.model.binding import spread_chunks
 from neurojax.model.families import Family

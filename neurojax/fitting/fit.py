@@ -9,7 +9,7 @@ from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.device import Device, exact_arithmetic, quiet_blas
 from neurojax.fitting.result import Fit
-from neurojax.fitting.solve import solve
+from neurojax.fitting.solver.solve import solve
 from neurojax.messages import warn
 from neurojax.model.glm import GLM
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from neurojax.data.recording import Recording
 from neurojax.fitting import curves, evaluation, reports
 from neurojax.fitting.curves import Curve
-from neurojax.fitting.solve import Solution
+from neurojax.fitting.solver.solve import Solution
 from neurojax.messages import listing
 from neurojax.model.glm import GLM
 from neurojax.model.layout import Layout

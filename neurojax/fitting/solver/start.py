@@ -8,9 +8,9 @@ import scipy.linalg
 from jaxtyping import Float
 
 from neurojax.core.metric import Pencil, SharedMetric
-from neurojax.fitting.constant import best_constant, partition_weights
-from neurojax.fitting.identification import Identification
-from neurojax.fitting.survey import Survey, unpenalized_shared, widest_partition
+from neurojax.fitting.solver.constant import best_constant, partition_weights
+from neurojax.fitting.solver.identification import Identification
+from neurojax.fitting.solver.survey import Survey, unpenalized_shared, widest_partition
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 

@@ -9,7 +9,7 @@ import numpy as np
 from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Loss
 from neurojax.fitting.device import Device, compiled, for_each
-from neurojax.fitting.units import standardize
+from neurojax.fitting.solver.units import standardize
 from neurojax.model.problem import Problem
 
 _STORED_SHARE = 0.6  # of the memory; the rest is room to work

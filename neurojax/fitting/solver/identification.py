@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from neurojax.fitting.constant import can_be_silenced
-from neurojax.fitting.survey import Survey, unpenalized_shared, watches_own
+from neurojax.fitting.solver.constant import can_be_silenced
+from neurojax.fitting.solver.survey import Survey, unpenalized_shared, watches_own
 from neurojax.model.families import Family
 from neurojax.model.features import Timed
 from neurojax.model.layout import Layout

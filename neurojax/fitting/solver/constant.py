@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from neurojax.core import links
 from neurojax.fitting.device import compiled
-from neurojax.fitting.survey import Survey
+from neurojax.fitting.solver.survey import Survey
 from neurojax.model.families import Family
 
 _GRID = np.r_[np.geomspace(1e12, 1e-9, 4000), -np.geomspace(1e-9, 1e12, 4000)]  # of predictors

@@ -9,14 +9,14 @@ from jaxtyping import Float, Int
 from neurojax.core import links
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status
-from neurojax.fitting.descent import DOUBTFUL, Outcome, descend
 from neurojax.fitting.device import Device
-from neurojax.fitting.identification import Identification, identify
-from neurojax.fitting.parts import Parts
-from neurojax.fitting.plan import FIRM, Planner, Stage
-from neurojax.fitting.start import Start
-from neurojax.fitting.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
-from neurojax.fitting.survey import Survey, survey
+from neurojax.fitting.solver.descent import DOUBTFUL, Outcome, descend
+from neurojax.fitting.solver.identification import Identification, identify
+from neurojax.fitting.solver.parts import Parts
+from neurojax.fitting.solver.plan import FIRM, Planner, Stage
+from neurojax.fitting.solver.start import Start
+from neurojax.fitting.solver.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
+from neurojax.fitting.solver.survey import Survey, survey
 from neurojax.model.families import RoundedRectifier
 from neurojax.model.problem import Problem
 

@@ -18,8 +18,8 @@ from neurojax.core.metric import OwnMetric
 from neurojax.core.objective import Evaluation, Loss, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import compiled, optimized, total_over
-from neurojax.fitting.plan import FIRM, Stage
-from neurojax.fitting.steppers import Point, Stepper
+from neurojax.fitting.solver.plan import FIRM, Stage
+from neurojax.fitting.solver.steppers import Point, Stepper
 
 DOUBTFUL = len(Status)  # converged, but along a direction too flat for the stage to judge
 

@@ -1,0 +1,1 @@
+"""From a bound problem to every neuron's optimum. `solve` drives the rest."""
