@@ -9,9 +9,9 @@ from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
 from neurojax.fitting.result import Fit
 from neurojax.messages import NeurojaxWarning
-from neurojax.model.families import Bernoulli, Binomial, Gaussian, Poisson
+from neurojax.model.families import Bernoulli, Binomial, Gaussian, NegativeBinomial, Poisson
 from neurojax.model.glm import GLM
-from neurojax.model.penalties import Ridge
+from neurojax.model.penalties import ElasticNet, GroupLasso, Lasso, Ridge, Roughness
 from neurojax.model.problem import Problem
 from neurojax.model.terms import Coupling, Filter, History, Linear, Offset, Peristimulus, Smooth
 
@@ -23,12 +23,16 @@ __all__ = [
     "Binomial",
     "Coupling",
     "Curve",
+    "ElasticNet",
     "Events",
     "Filter",
     "Fit",
     "Gaussian",
+    "GroupLasso",
     "History",
+    "Lasso",
     "Linear",
+    "NegativeBinomial",
     "NeurojaxWarning",
     "Offset",
     "Peristimulus",
@@ -36,6 +40,7 @@ __all__ = [
     "Problem",
     "Recording",
     "Ridge",
+    "Roughness",
     "Signal",
     "Smooth",
     "bases",

@@ -30,14 +30,19 @@ class Chunk(NamedTuple):
     scored: Bool[Array, "*neuron time"]
     offset: Float[Array, "*neuron time"] | None
     attempts: Float[Array, "*neuron time"] | None  # the n of a binomial, where it varies
+    label: Int[Array, "*neuron time"] | None = None  # each bin's fold or cluster
+    inputs: tuple[Float[Array, "*neuron channel time"], ...] = ()  # of terms that are not linear
 
-    def of(self, neuron: Int[Array, ""]) -> "Chunk":
-        """One neuron's part."""
+    def of(self, neuron: Int[Array, ""], held_out: Int[Array, ""] | None = None) -> "Chunk":
+        """One neuron's part, with the bins labelled `held_out` not scored."""
 
         def pick(array: Array) -> Array:
             return array[0] if len(array) == 1 else array.at[neuron].get(mode="promise_in_bounds")
 
-        return Chunk(self.shared, *jax.tree.map(pick, self[1:]))
+        rows = Chunk(self.shared, *jax.tree.map(pick, self[1:]))
+        if held_out is None:
+            return rows
+        return rows._replace(scored=rows.scored & (rows.label != held_out))
 
 
 class Design:

@@ -7,6 +7,8 @@ Each has a kernel, the part that depends on the predictor, which is all that a s
 -1.7123
 """
 
+import math
+
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
@@ -37,6 +39,29 @@ def poisson(
     predictor, count = _floats(predictor, count)
     predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
     return poisson_kernel(predictor, count, link) - _log_factorial(count)
+
+
+def negative_binomial_kernel(
+    predictor: ArrayLike, count: ArrayLike, dispersion: ArrayLike, link: Link = links.exp
+) -> Float[Array, " *bins"]:
+    """`y log(mu) - (y + 1 / a) log(1 + a mu)`, which is Poisson's where the dispersion `a` is 0."""
+    predictor, count, dispersion = _floats(predictor, count, dispersion)
+    mean = link.mean(predictor)
+    damped = (1 + dispersion * count) * mean * _log1p_ratio(dispersion * mean)
+    return link.times_log_mean(count, predictor) - damped
+
+
+def negative_binomial(
+    predictor: ArrayLike, count: ArrayLike, dispersion: ArrayLike, link: Link = links.exp
+) -> Float[Array, " *bins"]:
+    """Counts of mean `mu = link.mean(predictor)` and variance `mu + dispersion * mu²`.
+
+    It is smooth in the dispersion down to 0, where it is `poisson`.
+    """
+    predictor, count, dispersion = _floats(predictor, count, dispersion)
+    predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
+    kernel = negative_binomial_kernel(predictor, count, dispersion, link)
+    return kernel + _log_rising(count, dispersion) - _log_factorial(count)
 
 
 def binomial_kernel(
@@ -77,6 +102,32 @@ def gaussian(
     """`-(y - mu)² / (2 v) - log(2 pi v) / 2`, where `mu = link.mean(predictor)`."""
     kernel = gaussian_kernel(predictor, response, link)
     return kernel / variance - 0.5 * jnp.log(2 * jnp.pi * variance)
+
+
+def _log1p_ratio(x: Array) -> Array:
+    """`log(1 + x) / x`, with accurate derivatives near 0."""
+    small = x < 0.02
+    near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
+    series = jnp.polyval(
+        jnp.asarray([(-1) ** k / (k + 1) for k in range(7, -1, -1)], x.dtype), near
+    )
+    return jnp.where(small, series, jnp.log1p(far) / far)
+
+
+def _log_rising(count: Array, a: Array) -> Array:
+    """`sum(log(1 + a * j) for j in range(count))`: 8 terms as they are, the rest by Stirling.
+
+    The usual difference of two `gammaln(1 / a + ...)` loses every digit as `a` nears 0.
+    """
+    first = jnp.log(math.prod(jnp.where(j < count, 1 + a * j, 1) for j in range(1, 4)))
+    first += jnp.log(math.prod(jnp.where(j < count, 1 + a * j, 1) for j in range(4, 8)))
+    rest, b = jnp.maximum(count - 8, 0), a / (1 + 8 * a)
+
+    def remainder(inverse: Array) -> Array:
+        return inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
+
+    stirling = rest * ((1 + b * (rest - 0.5)) * _log1p_ratio(b * rest) - 1 + jnp.log1p(8 * a))
+    return first + stirling + remainder(b / (1 + b * rest)) - remainder(b)
 
 
 def _log_factorial(count: Array) -> Array:

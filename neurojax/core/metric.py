@@ -1,7 +1,7 @@
 """The approximate Hessian that a neuron's quasi-Newton steps start from.
 
 The leading columns, the focus, get the neuron's own Hessian. The rest, if any, get
-`mean curvature * X'X + ridge`, for which one eigendecomposition serves every neuron.
+`mean curvature * X'X + penalty`, for which one eigendecomposition serves every neuron.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 
 class OwnMetric(NamedTuple):
@@ -46,32 +46,40 @@ class OwnMetric(NamedTuple):
 
 
 class Pencil(NamedTuple):
-    """The matrices `c * gram + ridge` for every `c`, in a basis where they are all diagonal."""
+    """The matrices `c * gram + s * penalty` for any `c` and `s`, in a basis where all are diagonal.
 
-    vectors: Float[Array, "column column"]
-    gram: Float[Array, " column"]
-    ridge: Float[Array, " column"]
+    `s` is the strength at the place `term`.
+    """
+
+    vectors: Float[Any, "column column"]
+    gram: Float[Any, " column"]
+    penalty: Float[Any, " column"]
+    term: Int[Any, ""]
 
     def solve(
-        self, c: Float[Array, ""], vector: Float[Array, " column"]
+        self, c: Float[Array, ""], strengths: Float[Array, " term"], vector: Float[Array, " column"]
     ) -> Float[Array, " column"]:
         """The inverse of one of them, times a vector."""
         dtype = self.vectors.dtype
-        spectrum = (c * self.gram + self.ridge).astype(dtype)
+        spectrum = (c * self.gram + strengths[self.term] * self.penalty).astype(dtype)
         return self.vectors @ (vector.astype(dtype) @ self.vectors / spectrum)
 
 
 class SharedMetric(NamedTuple):
-    """The Hessian of a neuron at a constant rate, by blocks. `rest` is a Schur complement."""
+    """The Hessian of a neuron at a constant rate, by blocks.
+
+    `rest` is a Schur complement, with a block of its own for each term whose strength varies.
+    """
 
     focus: Pencil
     cross: Float[Any, "focus rest"]
-    rest: Pencil
+    rest: tuple[Pencil, ...]
 
 
 def solve(
     own: OwnMetric,
     shared: SharedMetric | None,
+    strengths: Float[Array, " term"],
     free: Bool[Array, " weight"],
     gradient: Float[Array, " weight"],
 ) -> Float[Array, " weight"]:
@@ -80,8 +88,14 @@ def solve(
     step = own.unwhiten(own.whiten(focus))
     if shared is not None:
         c, moves = own.diagonal[0], free[len(focus) :]  # the curvature, summed over the bins
-        residual = rest - c * shared.focus.solve(c, focus) @ shared.cross
-        rest_step = moves * shared.rest.solve(c, moves * residual)
-        step -= c * shared.focus.solve(c, shared.cross @ rest_step)
+        residual = moves * (rest - c * shared.focus.solve(c, strengths, focus) @ shared.cross)
+        parts = jnp.split(residual, np.cumsum([len(block.gram) for block in shared.rest[:-1]]))
+        rest_step = moves * jnp.concatenate(
+            [
+                block.solve(c, strengths, part)
+                for block, part in zip(shared.rest, parts, strict=True)
+            ]
+        )
+        step -= c * shared.focus.solve(c, strengths, shared.cross @ rest_step)
         step = jnp.concatenate([step, rest_step])
     return free * step

@@ -1,22 +1,31 @@
 """What the solver minimizes for one neuron: sums over the bins, then the objective from those."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, Literal, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import Gram
 from neurojax.core.design import Chunk, Design, StoredDesign
+from neurojax.core.penalty import FlatPenalty
+
+# The second derivative at the responses; its mean over them; or the first, with no negative part.
+Curvature = Literal["observed", "expected", "convex"]
 
 
 class Likelihood(Protocol):
     """What the solver needs of a family."""
 
-    def kernel(self, predictor: Array, response: Array, attempts: Array | None) -> Array:
+    def kernel(self, predictor: Array, response: Array, attempts: Any, **extra: Any) -> Array:
         """The part of each bin's log-likelihood that depends on the predictor."""
+
+    def mean(self, predictor: Array, attempts: Any) -> Array:
+        """The expected response. The kernel's derivatives must be linear in the response."""
 
     def attempts(self, given: Array | None) -> Any:
         """What the link's output is multiplied by, to give the expected response."""
@@ -39,6 +48,14 @@ class Evaluation(NamedTuple):
     gradient: Float[Any, " weight"]
 
 
+class Target(NamedTuple):
+    """Whose responses are scored, which fold of them is not, and the family's own parameters."""
+
+    neuron: Int[Any, ""]
+    held_out: Int[Any, ""] | None = None
+    extra: dict[str, Float[Any, ""]] | None = None
+
+
 class Loss(eqx.Module):
     """The negated sum of the likelihood's kernels. The losses of a design's parts add up.
 
@@ -48,76 +65,114 @@ class Loss(eqx.Module):
     design: Design
     likelihood: Likelihood
 
-    def evaluate(self, weights: Float[Array, " weight"], neuron: Int[Array, ""]) -> Evaluation:
+    def predictor(self, rows: Chunk, weights: Float[Array, " weight"]) -> Float[Array, " time"]:
+        """What the likelihood is a function of."""
+        return self.design.predictor(rows, weights)
+
+    def linearized(self, rows: Chunk, weights: Float[Array, " weight"]) -> tuple[Chunk, Array]:
+        """Rows whose columns are the predictor's derivatives at these weights; and the predictor."""
+        return rows, self.predictor(rows, weights)
+
+    def evaluate(self, weights: Float[Array, " weight"], target: Target) -> Evaluation:
         """The value and the gradient, in one pass."""
         if isinstance(self.design, StoredDesign) and self.design.own_at is not None:
-            return self._evaluate_merged(self.design, weights, neuron)
+            return self._evaluate_merged(self.design, weights, target)
 
         def add(total: Evaluation, _: Array, chunk: Chunk) -> Evaluation:
-            rows = chunk.of(neuron)
-            value, slopes = jax.value_and_grad(self._of)(self.design.predictor(rows, weights), rows)
-            gradient = self.design.transposed(rows, slopes)
+            value, gradient = self._evaluate_rows(chunk.of(*target[:2]), weights, target)
             return Evaluation(total.value + value, total.gradient + gradient)
 
         zeros = 0 * weights  # batched from the start, which spares vmap a second trace of the loop
         return self.design.fold(add, Evaluation(zeros[0], zeros))
 
-    def _evaluate_merged(self, design: StoredDesign, weights: Array, neuron: Array) -> Evaluation:
+    def _evaluate_rows(self, rows: Chunk, weights: Array, target: Target) -> tuple[Array, Array]:
+        value, slopes = jax.value_and_grad(self.of)(self.predictor(rows, weights), rows, target)
+        return value, self.design.transposed(rows, slopes)
+
+    def _evaluate_merged(self, design: StoredDesign, weights: Array, target: Target) -> Evaluation:
         """Own weights ride in the shared product, in the unused place of coupling to oneself."""
         assert design.own_at is not None
         n_own = len(design.own_at) // design.chunks.response.shape[1]
-        at = 1 + design.own_at.start + neuron * n_own
+        at = 1 + design.own_at.start + target.neuron * n_own
         intercept, own, shared = jnp.split(weights, [1, 1 + n_own])
         merged = jax.lax.dynamic_update_slice(jnp.concatenate([intercept, shared]), own, [at])
         without_own = Loss(replace(design, own_at=None), self.likelihood)
-        value, gradient = without_own.evaluate(merged, neuron)
+        value, gradient = without_own.evaluate(merged, target)
         own = jax.lax.dynamic_slice(gradient, [at], [n_own])
         return Evaluation(value, jnp.concatenate([gradient[:1], own, gradient[1:]]))
 
     def hessian(
-        self, weights: Float[Array, " weight"], neuron: Int[Array, ""], gram: Gram
+        self,
+        weights: Float[Array, " weight"],
+        target: Target,
+        gram: Gram,
+        kind: Curvature | None = "convex",
     ) -> Float[Array, "focus focus"]:
-        """Of the leading weights, leaving out any bin whose curvature is negative."""
+        """Of the leading weights. With no `kind`, every scored bin has a curvature of one."""
 
         def add(total: Array, index: Array, chunk: Chunk) -> Array:
-            rows = gram.thin(chunk, index).of(neuron)
-            predictor = self.design.predictor(rows, weights)
-            _, curvature = jax.jvp(
-                lambda at: jax.grad(self._of)(at, rows), [predictor], [jnp.ones_like(predictor)]
-            )
-            return gram.add(total, index, rows, jnp.maximum(curvature, 0))
+            rows, predictor = self.linearized(gram.thin(chunk, index).of(*target[:2]), weights)
+            return gram.add(total, index, rows, self._curvature(predictor, rows, target, kind))
 
         like = self.design.abstract_chunk()
         size = 1 + like.own.shape[1] + gram.n_shared
         start = gram.start(size, self.design.capacity, like.shared)
-        return gram.finish(self.design.fold(add, start), size).astype(like.shared.dtype)
+        return gram.finish(self.design.fold(add, start), size)
 
-    def _of(self, predictor: Float[Array, " time"], rows: Chunk) -> Float[Array, ""]:
-        return -where_scored(rows, self.likelihood.kernel, predictor).sum()
+    def of(self, predictor: Float[Array, " time"], rows: Chunk, target: Target) -> Float[Array, ""]:
+        """The loss of some rows."""
+        extra = {name: x.astype(predictor.dtype) for name, x in (target.extra or {}).items()}
+        return -where_scored(rows, partial(self.likelihood.kernel, **extra), predictor).sum()
+
+    def _curvature(
+        self, predictor: Array, rows: Chunk, target: Target, kind: Curvature | None
+    ) -> Float[Array, " time"]:
+        if kind is None:
+            return rows.scored.astype(predictor.dtype)
+        if kind == "expected":
+            rows = rows._replace(response=self.likelihood.mean(predictor, rows.attempts))
+        slopes = partial(jax.grad(self.of), rows=rows, target=target)
+        _, curvature = jax.jvp(slopes, [predictor], [jnp.ones_like(predictor)])
+        return jnp.maximum(curvature, 0) if kind == "convex" else curvature
 
 
-class Objective(eqx.Module):
-    """One neuron's negative log-likelihood, less constants, plus `sum(ridge * w²) / 2`."""
+class Task(NamedTuple):
+    """All that sets one minimization apart from the others on the same design.
 
-    likelihood: Likelihood
-    ridge: Float[Any, " weight"]
+    A neuron has several tasks where it is fitted to several folds, or with several sets of weights.
+    """
+
+    target: Target
     free: Bool[Any, " weight"]
+    strengths: Float[Any, " term"]
     n_bins: Float[Any, ""]
     sum_of_squares: Float[Any, ""]
 
+
+class Objective(NamedTuple):
+    """A task's negative log-likelihood, less constants, plus its penalties."""
+
+    likelihood: Likelihood
+    penalty: FlatPenalty
+    task: Task
+
     def evaluate(self, weights: Float[Array, " weight"], loss: Evaluation) -> Evaluation:
-        """The value and the gradient, from those of the loss."""
-        value, slope = self._profile(loss)
-        pull = self.ridge * weights
-        gradient = jnp.where(self.free, slope * loss.gradient + pull, 0)
-        return Evaluation(value + jnp.sum(pull * weights) / 2, gradient)
+        """From the loss: the value, and the gradient of all but the penalty's corners."""
+        (value, slope), strengths = self._profile(loss), self.task.strengths
+        gradient = slope * loss.gradient + self.penalty.pull(strengths, weights)
+        value += self.penalty.value(strengths, weights)
+        return Evaluation(value, jnp.where(self.task.free, gradient, 0))
 
     def hessian(
         self, loss: Evaluation, hessian: Float[Array, "focus focus"]
     ) -> Float[Array, "focus focus"]:
         """From that of the loss, with any extra parameters held."""
-        return self._profile(loss)[1] * hessian + jnp.diag(self.ridge[: len(hessian)])
+        prior = self.penalty.matrix(self.task.strengths, np.s_[: len(hessian)])
+        return self._profile(loss)[1] * hessian + prior
 
     def _profile(self, loss: Evaluation) -> tuple[Array, Array]:
         profile = jax.value_and_grad(self.likelihood.profile)
-        return profile(loss.value, self.n_bins, self.sum_of_squares)
+        return profile(loss.value, self.task.n_bins, self.task.sum_of_squares)
+
+
+BY_TASK = Objective(None, None, 0)  # type: ignore[arg-type]  # the axes for vmap over tasks

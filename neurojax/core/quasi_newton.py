@@ -101,26 +101,38 @@ def quasi_newton(
         **_: Any,
     ) -> tuple[optax.Updates, QuasiNewtonState]:
         (point, unravel), gradient = ravel_pytree(params), ravel_pytree(updates)[0]
-        state = _judge(state, point, value, gradient, noise)
+        state = judge(state, point, value, gradient, noise)
         direction = -_inverse_hessian_times_gradient(state, precondition)
         gain = -state.gradient @ direction / 2
-        converged = jnp.abs(gain) * (1 + (caution * state.n_learned) ** 3) < tolerance
-        stalled = ~jnp.isfinite(state.value + gain) | (state.step_size * gain < 1e-8 * tolerance)
-        verdict = jnp.where(stalled, Status.STALLED, Status.RUNNING)
-        verdict = jnp.where(converged & jnp.isfinite(state.value), Status.CONVERGED, verdict)
-        status = jnp.where(state.status == Status.RUNNING, verdict, state.status).astype(jnp.int32)
-        target = state.best + jnp.where(status == Status.RUNNING, state.step_size * direction, 0)
-        return unravel(target - point), state._replace(gain=gain, status=status)
+        state = conclude(state, gain, tolerance, caution)
+        running = state.status == Status.RUNNING
+        target = state.best + jnp.where(running, state.step_size * direction, 0)
+        return unravel(target - point), state
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _judge(
-    state: QuasiNewtonState, point: Array, value: Array, gradient: Array, noise: Any
+def conclude(
+    state: QuasiNewtonState, gain: Array, tolerance: Any, caution: Any
 ) -> QuasiNewtonState:
-    """Accept the point and learn from it, or shorten the step."""
+    """Set the status, given the decrease that a whole step from the best point promises."""
+    converged = jnp.abs(gain) * (1 + (caution * state.n_learned) ** 3) < tolerance
+    stalled = ~jnp.isfinite(state.value + gain) | (state.step_size * gain < 1e-8 * tolerance)
+    verdict = jnp.where(stalled, Status.STALLED, Status.RUNNING)
+    verdict = jnp.where(converged & jnp.isfinite(state.value), Status.CONVERGED, verdict)
+    status = jnp.where(state.status == Status.RUNNING, verdict, state.status).astype(jnp.int32)
+    return state._replace(gain=gain, status=status)
+
+
+def judge(
+    state: QuasiNewtonState, point: Array, value: Array, gradient: Array, noise: Any, rise: Any = 0
+) -> QuasiNewtonState:
+    """Accept the point and learn from it, or shorten the step.
+
+    `rise` is the change, from the best point, in any part of the value that the gradient omits.
+    """
     move = point - state.best
-    slope_before, slope_after = state.gradient @ move, gradient @ move
+    slope_before, slope_after = state.gradient @ move + rise, gradient @ move + rise
     change = value - state.value
     decreased = change <= 1e-4 * slope_before
     within_noise = change <= noise * (jnp.abs(value) + 1e4)

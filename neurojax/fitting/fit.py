@@ -9,7 +9,7 @@ from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.device import Device, exact_arithmetic, quiet_blas
 from neurojax.fitting.result import Fit
-from neurojax.fitting.solver.solve import solve
+from neurojax.fitting.solver.solve import Solver
 from neurojax.messages import warn
 from neurojax.model.glm import GLM
 
@@ -44,7 +44,13 @@ def fit(
     chunk = device.chunk(layout.size + layout.n_neurons * (1 + layout.n_own))
     problem = model.bind(rec, replace(layout, alignment=device.alignment), chunk)
     with exact_arithmetic(), quiet_blas():
-        solution = solve(problem, device, optimizer, max_passes and int(max_passes))
+        (solution,) = Solver(problem, device, optimizer, max_passes and int(max_passes)).solve()
+    problem = replace(
+        problem,
+        design=replace(
+            problem.design, layout=problem.design.layout.with_strengths(solution.strengths)
+        ),
+    )
     result = Fit(model, rec, problem, solution)
     for finding in reports.findings(result):
         warn(finding)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurojax.messages import counted, listing
+from neurojax.model.penalties import FrozenPenalty
 
 if TYPE_CHECKING:
     from neurojax.fitting.result import Fit
@@ -69,7 +70,7 @@ def summary(fit: "Fit", most: int) -> str:
     for spec, term in zip(fit.model.terms, fit.layout.terms, strict=True):
         kind = type(spec).__name__ + (f" by {spec.by}" if spec.by else "")
         shape = "" if term.role == "offset" else " x ".join(map(str, term.shape or (1,)))
-        terms.append([term.name, kind, shape, f"Ridge({term.ridge:g})" if term.ridge else ""])
+        terms.append([term.name, kind, shape, _penalty(term.penalty)])
     per = "spike" if family.counts else "bin"
     columns: dict[str, Any] = {
         "unit": fit.unit_ids,
@@ -83,6 +84,14 @@ def summary(fit: "Fit", most: int) -> str:
     lines += ["", *_table(terms), "", *_table(neurons)]
     lines += [f"... and {rec.n_neurons - most} more units"] * (rec.n_neurons > most)
     return "\n".join(lines + [f"\n{finding}" for finding in findings(fit)])
+
+
+def _penalty(penalty: FrozenPenalty | None) -> str:
+    if penalty is None:
+        return ""
+    low, high = np.min(penalty.strength), np.max(penalty.strength)
+    strength = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
+    return f"{penalty.kind}({strength})" + ", chosen" * penalty.chosen
 
 
 def _table(rows: list) -> list[str]:

@@ -47,8 +47,8 @@ class Fit:
     def params(self) -> dict[str, np.ndarray]:
         """Each term's weights, by name, in the user's units; and the Gaussian `"variance"`."""
         params = self.layout.unpack(self.solution.weights.copy())
-        if not self.model.family.extra_parameters:
-            return params
+        if self.solution.extra or not self.model.family.extra_parameters:
+            return params | self.solution.extra
         return params | evaluation.best_extra(self.problem, params, self.solution.totals)
 
     @property

@@ -84,6 +84,11 @@ class Basis(eqx.Module):
         """The functions' values in each bin of the basis's span, or else of `span`."""
         raise ValueError(f"{type(self).__name__} is not a basis over time. Use it under Smooth.")
 
+    def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
+        """`R`, such that `w' R w` sums the squared differences between neighbouring weights."""
+        differences = np.diff(np.eye(self.shape[0]), order, axis=0)
+        return differences.T @ differences
+
     def __mul__(self, other: "Basis") -> "Product":
         return Product(self, other)
 
@@ -247,6 +252,9 @@ class Polynomial(Bounded):
         held = x.clip(*self.ranges[0])
         return xp.stack([held**power for power in range(1, self.n + 1)], axis=1)
 
+    def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
+        raise ValueError("A Polynomial's weights have no neighbours. Use Ridge, or a BSpline.")
+
 
 class Periodic(Basis):
     """A basis round a circle. A subclass defines its functions of the fraction of a turn."""
@@ -279,6 +287,10 @@ class Periodic(Basis):
     def over_time(self, dt: float, span: float | None = None) -> Float[np.ndarray, "lag function"]:
         return np.asarray(self(_bin_centres(self, span or self.period, dt)))
 
+    def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
+        step = np.roll(np.eye(self.n), 1, axis=1) - np.eye(self.n)
+        return np.linalg.matrix_power(step.T @ step, order)
+
 
 class CyclicSpline(Periodic):
     """`n` cubic B-splines round a circle. Function `k` peaks at `k * period / n`."""
@@ -306,6 +318,9 @@ class Fourier(Periodic):
         xp: Any = u.__array_namespace__()
         phase = 2 * np.pi * u[:, None] * np.arange(1, self.n + 1)
         return xp.stack([xp.cos(phase), xp.sin(phase)], axis=2).reshape(len(u), -1)
+
+    def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
+        return np.diag(np.repeat(np.arange(1.0, self.n + 1), 2) ** (2 * order))
 
 
 class Product(Basis):
@@ -340,3 +355,10 @@ class Product(Basis):
 
     def frozen_on(self, x: Float[np.ndarray, "point dimension"]) -> Basis:
         return Product(*(basis.frozen_on(x[:, [i]]) for i, basis in enumerate(self.factors)))
+
+    def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
+        total = np.zeros((1, 1))
+        for basis in self.factors:
+            along = basis.roughness(order)
+            total = np.kron(total, np.eye(len(along))) + np.kron(np.eye(len(total)), along)
+        return total

@@ -30,6 +30,7 @@ class Family(eqx.Module):
     named_links: ClassVar[dict[str, Link]]
     counts: ClassVar[bool] = True
     extra_parameters: ClassVar[tuple[str, ...]] = ()
+    searched: ClassVar[str | None] = None  # an extra parameter, 0 or more, with no closed form
 
     def __check_init__(self) -> None:
         if not (
@@ -65,7 +66,9 @@ class Family(eqx.Module):
         """Each bin's log-likelihood in nats, with every constant."""
         raise NotImplementedError
 
-    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
         """The part of it that depends on the predictor."""
         raise NotImplementedError
 
@@ -133,8 +136,37 @@ class Poisson(Family):
     ) -> Float[Array, " *bins"]:
         return likelihoods.poisson(predictor, response, self.nonlinearity)
 
-    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
         return likelihoods.poisson_kernel(predictor, response, self.nonlinearity)
+
+
+class NegativeBinomial(Family):
+    """Counts of variance `mean + dispersion * mean²`, with a `"dispersion"` for each neuron.
+
+    It is fitted by maximum likelihood, and is 0 for a neuron no more variable than Poisson's law.
+    `link` is `"exp"`, `"softplus"` or a function.
+    """
+
+    link: Nonlinearity = eqx.field(static=True, default="exp")
+    named_links: ClassVar[dict[str, Link]] = {
+        name: link for name, link in Poisson.named_links.items() if name != "identity"
+    }
+    extra_parameters: ClassVar[tuple[str, ...]] = ("dispersion",)
+    searched: ClassVar[str | None] = "dispersion"
+
+    def log_likelihood(
+        self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
+    ) -> Float[Array, " *bins"]:
+        dispersion = extra.get("dispersion", 0)
+        return likelihoods.negative_binomial(predictor, response, dispersion, self.nonlinearity)
+
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
+        dispersion, link = extra.get("dispersion", 0), self.nonlinearity
+        return likelihoods.negative_binomial_kernel(predictor, response, dispersion, link)
 
 
 class RoundedRectifier(Poisson):
@@ -142,7 +174,9 @@ class RoundedRectifier(Poisson):
 
     width: float = 1.0
 
-    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
         scaled = predictor / self.width
         log_mean = response * jnp.log(self.width) + links.softplus.times_log_mean(response, scaled)
         return log_mean - self.width * links.softplus.mean(scaled)
@@ -178,7 +212,9 @@ class Binomial(Family):
     ) -> Float[Array, " *bins"]:
         return likelihoods.binomial(predictor, response, self.attempts(attempts), self.nonlinearity)
 
-    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
         n = self.attempts(attempts)
         return likelihoods.binomial_kernel(predictor, response, n, self.nonlinearity)
 
@@ -231,7 +267,9 @@ class Gaussian(Family):
     ) -> Float[Array, " *bins"]:
         return likelihoods.gaussian(predictor, response, extra["variance"], self.nonlinearity)
 
-    def kernel(self, predictor: Array, response: Array, attempts: Any = None) -> Array:
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
         return likelihoods.gaussian_kernel(predictor, response, self.nonlinearity)
 
     def constant(

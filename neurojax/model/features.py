@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from neurojax.core.design import filter_blocks
 from neurojax.model.bases import Basis, Polynomial
+from neurojax.model.penalties import FrozenPenalty
 from neurojax.model.sources import Source
 
 # Reads a source (None for the responses) from so many bins before each block of a chunk to so many
@@ -145,7 +146,7 @@ class FrozenTerm(eqx.Module):
     role: Literal["shared", "coupling", "own", "offset"] = eqx.field(static=True)
     feature: Feature
     by: Source | None = eqx.field(static=True)
-    ridge: float
+    penalty: FrozenPenalty | None
     shape: tuple[int, ...] = eqx.field(static=True, init=False)  # of one neuron's weights
     size: int = eqx.field(static=True, init=False)
 
@@ -158,6 +159,15 @@ class FrozenTerm(eqx.Module):
     def bounded(self) -> bool:
         """Whether the columns are of order one, whatever the signals' units."""
         return self.feature.bounded and (self.by is None or bool(self.by.levels))
+
+    @property
+    def held(self) -> bool:
+        """Whether a penalty gives every weight a finite, unique estimate."""
+        return self.penalty is not None and self.penalty.proper
+
+    def with_penalty(self, penalty: FrozenPenalty | None) -> "FrozenTerm":
+        """The same columns under another penalty."""
+        return FrozenTerm(self.name, self.role, self.feature, self.by, penalty)
 
     def __call__(self, read: Reader) -> Float[Array, "*neuron column time"]:
         """The columns of one chunk, with a neuron axis for the roles "own" and "offset"."""

@@ -56,7 +56,7 @@ class GLM(eqx.Module):
                 f"Expected a Recording; got {type(rec).__name__}. Make one with "
                 "Recording.from_spikes or Recording.from_bins."
             )
-        terms = tuple(term.freeze(rec, self.family) for term in self.terms)
+        terms = tuple(term.freeze(rec) for term in self.terms)
         layout = Layout(terms, self.intercept, rec.n_neurons)
         if layout.size > MAX_WEIGHTS:
             widest = max(layout.weighted, key=lambda term: term.size)

@@ -1,6 +1,8 @@
 """A model's frozen terms, and where each one's weights lie in a neuron's flat vector."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from neurojax.core.penalty import FlatPenalty
 from neurojax.model.features import FrozenTerm
 
 
@@ -89,12 +92,54 @@ class Layout(eqx.Module):
                 free[:, self.slices[term.name]] = sources != np.arange(self.n_neurons)[:, None]
         return free
 
-    def ridge(self) -> Float[np.ndarray, " weight"]:
-        """Each weight's ridge strength."""
-        strengths = np.zeros(self.size)
+    def where(self, test: Callable[[FrozenTerm], Any]) -> Bool[np.ndarray, " weight"]:
+        """The weights of the terms that pass a test."""
+        mask = np.zeros(self.size, dtype=bool)
+        for term in filter(test, self.weighted):
+            mask[self.slices[term.name]] = True
+        return mask
+
+    def place(self, name: str) -> int:
+        """Where a term's strength lies among `strengths`."""
+        return 1 + list(self.slices).index(self[name].name)
+
+    def strengths(self, xp: Any = np) -> Float[Any, "neuron term"]:
+        """A one, then each weighted term's strength."""
+        each = [1.0, *(t.penalty.strength if t.penalty else 1.0 for t in self.weighted)]
+        return xp.stack([xp.broadcast_to(s, self.n_neurons) for s in each], axis=1)
+
+    def with_strengths(self, strengths: Float[np.ndarray, "neuron term"]) -> "Layout":
+        """The inverse of `strengths`."""
+
+        def updated(term: FrozenTerm) -> FrozenTerm:
+            if term.penalty is None:
+                return term
+            strength = strengths[:, self.place(term.name)]
+            return term.with_penalty(replace(term.penalty, strength=strength))
+
+        return replace(self, terms=tuple(map(updated, self.terms)))
+
+    def penalty(self, xp: Any = np) -> FlatPenalty:
+        """The penalties at a strength of one, in the user's units."""
+        place, group = np.zeros(self.size, np.int32), np.arange(self.size, dtype=np.int32)
+        ridge, sparse = np.zeros((2, self.size))
+        blocks = []
         for term in self.weighted:
-            strengths[self.slices[term.name]] = term.ridge
-        return strengths
+            where, penalty = self.slices[term.name], term.penalty
+            place[where] = self.place(term.name)
+            if penalty is None:
+                continue
+            ridge[where], sparse[where] = penalty.ridge, penalty.lasso
+            if penalty.grouped:
+                source = np.indices(term.shape)[-2].ravel() if term.role == "coupling" else 0
+                group[where] = where.start + source
+            if penalty.roughness is not None:
+                block = xp.kron(xp.eye(term.size // len(penalty.roughness)), penalty.roughness)
+                blocks.append(xp.pad(block, (where.start, self.size - where.stop)))
+        grouped = any(term.penalty and term.penalty.grouped for term in self.terms)
+        quadratic = sum(blocks, np.diag(ridge)) if blocks else ridge
+        corners = sparse if sparse.any() else None
+        return FlatPenalty(place, quadratic, ridge + sparse, corners, group if grouped else None)
 
     def unpack(self, flat: Any) -> dict[str, Any]:
         """`(neuron, weight)` as an array for each term, by name."""

@@ -43,8 +43,8 @@ class Problem(eqx.Module):
         """Each neuron's penalty in nats."""
         layout = self.design.layout
         weights = layout.pack(params)
-        squares = ((t.ridge, weights[:, layout.slices[t.name]] ** 2) for t in layout.weighted)
-        return sum((s / 2 * w.sum(axis=1) for s, w in squares), jnp.zeros_like(weights[:, 0]))
+        values = jax.vmap(layout.penalty(jnp).value)(layout.strengths(jnp), weights)
+        return values.astype(jnp.result_type(weights, float))
 
     def objective(self, params: Params) -> Float[Array, " neuron"]:
         """What `fit` minimizes for each neuron: the penalty less the log-likelihood."""

@@ -8,12 +8,11 @@ import numpy as np
 
 from neurojax.data.recording import Recording
 from neurojax.model.bases import Basis, Product
-from neurojax.model.families import Family
 from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, TimeCourse
-from neurojax.model.penalties import Ridge
+from neurojax.model.penalties import Penalty, Ridge, Roughness
 from neurojax.model.sources import Source
 
-Penalty = Ridge | Literal["auto"] | None
+Choice = Penalty | Literal["auto"] | None
 
 
 class Summand(eqx.Module):
@@ -46,17 +45,17 @@ class Term(Summand):
 
     Attributes:
         name: The key of its weights in `fit.params`. The default is its signal's name.
-        penalty: A `Ridge`, or None for plain maximum likelihood.
+        penalty: Such as `Ridge(1.0)`; None for plain maximum likelihood; or "auto" for the term's
+            usual penalty, at a strength chosen from the data.
         by: A signal to interact with. Text, integers and booleans are conditions, and each level
             gets its own weights. Floats multiply the term.
     """
 
     name: str = eqx.field(static=True, kw_only=True, default="")
-    penalty: Penalty = eqx.field(kw_only=True, default=None)
+    penalty: Choice = eqx.field(kw_only=True, default=None)
     by: str | None = eqx.field(static=True, kw_only=True, default=None)
 
     role: ClassVar[Any] = "shared"
-    auto_strength: ClassVar[float] = 0.0
 
     def __post_init__(self) -> None:
         kind = type(self).__name__
@@ -72,8 +71,10 @@ class Term(Summand):
                 f"{kind} needs a basis, such as bases.Lags(10) or bases.Matrix(array); got "
                 f"{type(basis).__name__}."
             )
-        if not isinstance(self.penalty, Ridge) and self.penalty not in (None, "auto"):
-            raise TypeError(f"penalty must be Ridge(strength) or None; got {self.penalty!r}.")
+        if not isinstance(self.penalty, Penalty | None) and str(self.penalty) != "auto":
+            raise TypeError(
+                f'penalty must be like Ridge(1.0), "auto" or None; got {self.penalty!r}.'
+            )
         self.name = self.name or "_".join(names)
 
     def as_tuple(self) -> "tuple[Term, ...]":
@@ -83,18 +84,21 @@ class Term(Summand):
         """The rule that makes this term's columns, fixed on the training data."""
         raise NotImplementedError
 
-    def freeze(self, rec: Recording, family: Family) -> FrozenTerm:
+    def usual_penalty(self, feature: Feature) -> Penalty | None:
+        """What `penalty="auto"` stands for."""
+        return Ridge()
+
+    def freeze(self, rec: Recording) -> FrozenTerm:
         """Fix knots, ranges and levels, so that they never move with new data."""
         try:
             feature = self.feature(rec)
             by = Source.of(rec, self.by, condition=True) if self.by else None
+            choice = self.usual_penalty(feature) if isinstance(self.penalty, str) else self.penalty
+            basis = getattr(feature, "basis", getattr(self, "basis", None))
+            penalty = choice.freeze(basis, feature.channels, rec.n_neurons) if choice else None
         except ValueError as error:
             raise ValueError(f"Term {self.name!r}: {error}") from None
-        strength = self.penalty.strength if isinstance(self.penalty, Ridge) else 0.0
-        # A fixed strength suits only weights that are free of the user's units.
-        if self.penalty == "auto" and family.counts and feature.bounded:
-            strength = self.auto_strength if by is None or by.levels else 0.0
-        return FrozenTerm(self.name, self.role, feature, by, float(strength))
+        return FrozenTerm(self.name, self.role, feature, by, penalty)
 
 
 class Linear(Term):
@@ -128,16 +132,18 @@ class Smooth(Term):
     """A tuning curve: a smooth function of a signal's present value.
 
     For several dimensions give a signal with that many channels, or a tuple of names, and either
-    a product of bases or one basis for all. The default penalty is `Ridge(0.1)` for counts, and
-    none for a polynomial or the Gaussian family.
+    a product of bases or one basis for all. The default penalty is on roughness, at a strength
+    chosen from the data; a polynomial has none.
     """
 
     signal: str | tuple[str, ...] = eqx.field(
         static=True, converter=lambda names: tuple(names) if isinstance(names, list) else names
     )
     basis: Basis
-    penalty: Penalty = eqx.field(kw_only=True, default="auto")
-    auto_strength: ClassVar[float] = 0.1
+    penalty: Choice = eqx.field(kw_only=True, default="auto")
+
+    def usual_penalty(self, feature: Feature) -> Penalty | None:
+        return Roughness(order=2, ridge=0.01) if feature.bounded else None
 
     def feature(self, rec: Recording) -> Feature:
         names = (self.signal,) if isinstance(self.signal, str) else self.signal
@@ -210,13 +216,12 @@ class History(Term):
 class Coupling(Term):
     """A filter over each other neuron's past, from lag 1.
 
-    The default penalty is `Ridge(1)` for counts, and none for the Gaussian family.
+    The default penalty is a ridge, at a strength chosen from the data.
     """
 
     basis: Basis
-    penalty: Penalty = eqx.field(kw_only=True, default="auto")
+    penalty: Choice = eqx.field(kw_only=True, default="auto")
     role: ClassVar[Any] = "coupling"
-    auto_strength: ClassVar[float] = 1.0
 
     def feature(self, rec: Recording) -> Feature:
         return Filtered(None, self.basis.over_time(rec.dt), 1, (rec.n_neurons,))

@@ -19,13 +19,13 @@ def best_constant(
 ) -> tuple[Float[np.ndarray, " neuron"], Float[np.ndarray, " neuron"]]:
     """The predictor, to about a percent, and the curvature there summed over the bins."""
     n_bins = totals.n_bins.clip(min=1)
-    output, _ = family.constant(totals.response, totals.sum_of_squares, n_bins, totals.attempts)
+    output, extra = family.constant(totals.response, totals.sum_of_squares, n_bins, totals.attempts)
     outputs, predictors, curvatures = _tabulate(family)
     if not family.counts:  # a mean at the end of the link's range is where its slope vanishes
         margin = 0.1 * np.sqrt(totals.sum_of_squares / n_bins)
         output = output.clip(outputs[0] + margin, outputs[-1] - margin)
     nearest = np.interp(output, outputs, np.arange(len(outputs))).round().astype(int)
-    curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6)
+    curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6) / extra.get("variance", 1)
     # Where the rate can reach zero, no bin may start there.
     offset = (
         totals.least_offset if family.nonlinearity == links.rectified else totals.offset / n_bins

@@ -1,6 +1,6 @@
 """Which weights the data determine: dependent columns, and weights with no finite estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -29,6 +29,8 @@ class Identification:
         partitions: Directions, in the user's units, in which the model is flat by construction:
             splines or dummies that sum to the intercept.
         collinear: The flat indices of each other set of dependent columns. The last is held at 0.
+        relations: For each of those sets, the direction in which the model is flat.
+        receding: By neuron, the combinations of weights that have no finite estimate.
     """
 
     free: Bool[np.ndarray, "neuron weight"]
@@ -37,17 +39,33 @@ class Identification:
     n_parameters: Int[np.ndarray, " neuron"]
     partitions: Float[np.ndarray, "direction weight"]
     collinear: list[list[int]]
+    relations: Float[np.ndarray, "direction weight"]
+    receding: dict[int, Float[np.ndarray, "direction weight"]] = field(default_factory=dict)
 
     @property
     def unbounded(self) -> Bool[np.ndarray, "neuron weight"]:
         """The weights with no finite estimate."""
-        return self.limits != 0
+        unbounded = self.limits != 0
+        for neuron, directions in self.receding.items():
+            unbounded[neuron] |= directions.any(axis=0)
+        return unbounded
+
+    def with_receding(
+        self, receding: dict[int, np.ndarray], units: Standardization
+    ) -> "Identification":
+        """With directions that the solver found, in its own units."""
+        return replace(self, receding={n: units.to_user(d) for n, d in receding.items()})
 
     def centred(
-        self, weights: Float[np.ndarray, "neuron weight"]
-    ) -> Float[np.ndarray, "neuron weight"]:
-        """The same model, with the finite weights of each partition summing to zero."""
-        counted = ~self.unbounded
+        self, weights: Float[np.ndarray, "row weight"], neuron: int | None = None
+    ) -> Float[np.ndarray, "row weight"]:
+        """The same model, with the finite weights of each partition summing to zero.
+
+        The rows are the neurons', or else all one `neuron`'s.
+        """
+        if not len(self.partitions):
+            return weights
+        counted = ~self.unbounded[np.s_[:] if neuron is None else [neuron]]
         counted[:, 0] = False
         constraints = self.partitions * counted[:, None]
         shifts = np.linalg.pinv(constraints @ self.partitions.T) @ (
@@ -57,23 +75,31 @@ class Identification:
 
 
 def identify(
-    layout: Layout, totals: Survey, units: Standardization, family: Family
+    layout: Layout,
+    totals: Survey,
+    units: Standardization,
+    family: Family,
+    used: Bool[np.ndarray, " weight"] | None = None,
 ) -> Identification:
-    """Read the survey."""
+    """Read the survey, for a model of the `used` weights; by default, all."""
+    used = np.ones(layout.size, dtype=bool) if used is None else used
+    penalized = layout.where(lambda term: term.penalty is not None)
     shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own * watches_own(layout))
-    watched, free = np.r_[own, shared], layout.free()
-    free[:, watched] &= (totals.absolute > 0) | (layout.ridge()[watched] > 0)
+    watched, free = np.r_[own, shared], layout.free() & used
+    free[:, watched] &= (totals.absolute > 0) | penalized[watched]
     limits, evidence = np.zeros((2, *free.shape))
     silenced = (np.abs(totals.signed) > (1 - 1e-5) * totals.absolute) & (totals.at_spikes < 1e-18)
     typical = totals.sum_of_squares / np.maximum(totals.response, 1)  # a count; for linear links
     far = _SILENCING * np.maximum(typical, 1)[:, None] / np.maximum(totals.smallest, 1e-12)
     limits[:, watched] = -np.sign(totals.signed) * far * silenced
-    limits *= can_be_silenced(family) & free & (layout.ridge() == 0)
+    limits *= can_be_silenced(family) & free & ~penalized
     limits[(totals.response == 0) & layout.intercept] = 0  # there the intercept does it all
 
-    held, partitions, collinear = _dependencies(layout, totals, units)
+    held, partitions, relations = _dependencies(layout, totals, units, used)
     if totals.response.any():  # lags longer than any trial
-        collinear += [[int(j)] for j in own if not free[:, j].any() and j not in held]
+        empty = [j for j in own if used[j] and not free[:, j].any() and j not in held]
+        relations += [1.0 * (np.arange(layout.size) == j) for j in empty]
+    collinear = [np.flatnonzero(relation).tolist() for relation in relations]
     independent = np.array(free.any(axis=0))
     independent[held] = False
     n_parameters = (free & independent).sum(axis=1)
@@ -89,16 +115,21 @@ def identify(
         shares = directions[neurons, :, pivot] * found[:, None]
         shares /= np.where(found, shares[:, i], 1)[:, None]
         directions -= shares[..., None] * directions[:, i, None]
-    return Identification(free, independent, limits, n_parameters, partitions, collinear)
+    flat = np.reshape(relations, (-1, layout.size))
+    return Identification(free, independent, limits, n_parameters, partitions, collinear, flat)
 
 
 def _dependencies(
-    layout: Layout, totals: Survey, units: Standardization
-) -> tuple[list[int], Float[np.ndarray, "direction weight"], list[list[int]]]:
+    layout: Layout, totals: Survey, units: Standardization, used: Bool[np.ndarray, " weight"]
+) -> tuple[list[int], Float[np.ndarray, "direction weight"], list[np.ndarray]]:
     """The dependent columns; and their relations, sorted into partitions and accidents."""
-    shared, skip, gram = unpenalized_shared(layout), int(not layout.intercept), totals.exact_gram
-    relations = _relations(gram[skip:, skip:], np.r_[0, shared][skip:], layout.size)
-    relations += _own_relations(layout)
+    shared, gram = unpenalized_shared(layout), totals.exact_gram
+    columns, quadratic = np.r_[0, shared], layout.penalty().in_units(units.scale).quadratic
+    held = gram
+    if quadratic.ndim == 2:  # a direction is flat only if no roughness penalty bends it
+        held = gram + np.diag(gram).mean() * quadratic[np.ix_(columns, columns)] / quadratic.max()
+    fitted = np.append(layout.intercept, used[shared])
+    relations = _relations(held, columns, fitted, layout.size) + _own_relations(layout, used)
     indicator = np.arange(layout.size) == 0
     # Zeros and ones have sum(x²) = sum(x).
     indicator[shared] = np.isclose(np.diag(gram)[1:] * units.scale[shared], gram[0, 1:], 1e-6, 0)
@@ -114,30 +145,33 @@ def _dependencies(
         if len(involved) > 2 and ones and indicator[involved].all():
             partitions.append(np.round(relation))
         else:
-            collinear.append(involved.tolist())
+            collinear.append(relation * np.isin(np.arange(layout.size), involved))
     return [held for held, _ in relations], np.reshape(partitions, (-1, layout.size)), collinear
 
 
-def _own_relations(layout: Layout) -> list[tuple[int, np.ndarray]]:
+def _own_relations(layout: Layout, used: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """A neuron's own columns depend on one another where their kernels do."""
-    terms = [term for term in layout.with_role("own") if not term.ridge and term.by is None]
+    terms = [term for term in layout.with_role("own") if not term.penalty and term.by is None]
     kernels = [term.feature.kernel for term in terms if isinstance(term.feature, Timed)]
     if not kernels:
         return []
     longest = max(map(len, kernels))
     joined = np.hstack([np.pad(kernel, ((0, longest - len(kernel)), (0, 0))) for kernel in kernels])
-    return _relations(
-        joined.T @ joined, np.r_[tuple(layout.slices[term.name] for term in terms)], layout.size
-    )
+    columns = np.r_[tuple(layout.slices[term.name] for term in terms)]
+    return _relations(joined.T @ joined, columns, used[columns], layout.size)
 
 
 def _relations(
-    gram: Float[np.ndarray, "column column"], where: Int[np.ndarray, " column"], size: int
+    gram: Float[np.ndarray, "column column"],
+    where: Int[np.ndarray, " column"],
+    used: Bool[np.ndarray, " column"],
+    size: int,
 ) -> list[tuple[int, Float[np.ndarray, " weight"]]]:
     """Each column that earlier ones explain, with the combination of them that is zero.
 
     This is Gram-Schmidt in order, so that the later of two equal columns is the one set aside.
     """
+    gram, where = gram[np.ix_(used, used)], where[used]
     norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
     unit, orthonormal, relations = gram / norms / norms[:, None], np.zeros_like(gram), []
     for j in range(len(gram)):

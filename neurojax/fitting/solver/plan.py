@@ -9,6 +9,7 @@ Costs are in floating-point operations at the matrix-product rate, for one neuro
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -20,12 +21,14 @@ from jaxtyping import Bool
 from neurojax.core.curvature import Gram, SampledGram, SummedGram
 from neurojax.fitting.device import Device
 from neurojax.model.binding import power_of_two
+from neurojax.model.features import FrozenTerm
 from neurojax.model.layout import Layout
 
 FIRM = 0.05  # with this much curvature, or ridge, a weight has a finite optimum near by
 
 _ELEMENTWISE = 200  # the cost of a bin's likelihood, or of gathering one number
 _SMALL = 1e9  # an exact Newton step for the whole population in some ten milliseconds
+_EVIDENCE_PASSES = 6  # the most that a Hessian of coupling may cost, to choose its strength
 _MOST_STRIDE = 16  # a thinned Hessian may flatter by this factor, and the tolerance allows for it
 
 
@@ -79,9 +82,10 @@ class Planner:
     """Plans a fit from its sizes."""
 
     def __init__(
-        self, layout: Layout, n_chunks: int, chunk: int, device: Device, counts: bool
+        self, layout: Layout, n_tasks: int, n_chunks: int, chunk: int, device: Device, counts: bool
     ) -> None:
-        self.n_neurons, self.n_own, self.size = layout.n_neurons, layout.n_own, layout.size
+        self.n_neurons, self.n_own, self.size = n_tasks, layout.n_own, layout.size
+        self.slices = layout.slices
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
         self.device, self.n_shared = device, layout.n_shared
         self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
@@ -95,8 +99,7 @@ class Planner:
         if self.is_small:
             return [self._exact(few=False, polish=24)]
         exact, sampled = self._exact(few=True, polish=0), self._sampled()
-        grams = [self._thinned(n_shared) for n_shared in (*self.prefixes, self.n_shared)]
-        thinned = [grams[0], *(gram for gram in grams if self._passes_for(gram) <= 2)][-1]
+        thinned = self._first_gram()
         weak_focus, weak_rest = map(np.any, np.split(weak, [1 + self.n_own + thinned.n_shared]))
         first = partial(self._stage, dtype=dtype, few=False, doubts=weak_focus)
         if thinned.n_shared == self.n_shared:
@@ -134,6 +137,34 @@ class Planner:
         interval = min(max(self._passes_for(gram), 1), 20)
         settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 3000, "interval": interval}
         return self._stage(gram, float, few=False, **settings)
+
+    def covering(self, last: int) -> Stage:
+        """A stage whose exact Hessian reaches the flat index `last`."""
+        n_shared = min(n for n in (*self.prefixes, self.n_shared) if self.n_own + n >= last)
+        return self._stage(self._summed(n_shared, 1), float, few=True, tolerance=0, passes=0)
+
+    def for_evidence(self, terms: Iterable[FrozenTerm], dtype: type) -> Stage:
+        """The Hessians that choose these terms' strengths. Wide coupling gets the shared metric."""
+        affordable = self.is_small or self._passes_for(self._sampled()) <= _EVIDENCE_PASSES
+        ends = [self.slices[t.name].stop for t in terms if affordable or t.role != "coupling"]
+        n_shared = max(max(ends, default=0) - 1 - self.n_own, 0)
+        # The shared metric is the first stage's too, if the two leave it the same columns.
+        gram: Gram = self._summed(n_shared, 1) if ends else self._first_gram()
+        if not ends and gram.n_shared == self.n_shared:
+            gram = self._thinned(self.prefixes[-1])
+        if n_shared > 64 and self.n_rows * n_shared**2 > _SMALL / 10:
+            gram = replace(self._sampled(), n_shared=n_shared)
+        return self._stage(gram, dtype, few=False, tolerance=0, passes=0)
+
+    def iterations(self, stage: Stage) -> int:
+        """The most that a proximal step may take: a few passes' worth, or for an exact stage, any."""
+        exact = stage.focus == self.size and stage.dtype is float
+        return 20_000 if exact else max(4 * self.n_rows // self.size, 100)
+
+    def _first_gram(self) -> SummedGram:
+        """The thinned Hessian of as many terms as are cheap."""
+        grams = [self._thinned(n_shared) for n_shared in (*self.prefixes, self.n_shared)]
+        return [grams[0], *(gram for gram in grams if self._passes_for(gram) <= 2)][-1]
 
     def surveyed_rows(self) -> int:
         """The bins of each chunk that go into the shared metric: up to half a pass's worth."""

@@ -1,115 +1,201 @@
-"""From a bound problem to every neuron's optimum, stage by stage."""
+"""From a bound problem to every neuron's optimum, in any number of variants at once."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from neurojax.core import links
-from neurojax.core.objective import Loss, Objective
+from neurojax.core.objective import Objective, Target, Task
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import Device
-from neurojax.fitting.solver.descent import DOUBTFUL, Outcome, descend
+from neurojax.fitting.solver import start
+from neurojax.fitting.solver.constant import best_constant
+from neurojax.fitting.solver.descent import Outcome
 from neurojax.fitting.solver.identification import Identification, identify
 from neurojax.fitting.solver.parts import Parts
-from neurojax.fitting.solver.plan import FIRM, Planner, Stage
-from neurojax.fitting.solver.start import Start
-from neurojax.fitting.solver.steppers import OptaxStepper, QuasiNewtonStepper, Stepper
+from neurojax.fitting.solver.plan import Planner
+from neurojax.fitting.solver.run import Run
+from neurojax.fitting.solver.shared import Population, mean_gram
 from neurojax.fitting.solver.survey import Survey, survey
-from neurojax.model.families import RoundedRectifier
+from neurojax.fitting.solver.tuning import by_evidence
 from neurojax.model.problem import Problem
+from neurojax.model.streaming import Standardization
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights, in the user's units, and how they were reached."""
+    """The weights, in the user's units, and how they were reached.
+
+    Attributes:
+        position: The weights in the solver's `units`.
+        strengths, unit_strengths: As from `Layout.strengths` and `start.unit_strengths`.
+        extra: The family's parameter that was searched for, if it has one.
+    """
 
     weights: Float[np.ndarray, "neuron weight"]
     status: np.ndarray
     passes: Int[np.ndarray, " neuron"]
     totals: Survey
     identification: Identification
+    position: Float[np.ndarray, "neuron weight"]
+    units: Standardization
+    strengths: Float[np.ndarray, "neuron term"]
+    unit_strengths: Float[np.ndarray, "neuron term"]
+    extra: dict[str, Float[np.ndarray, " neuron"]]
 
 
-def solve(problem: Problem, device: Device, optimizer: Any, max_passes: int | None) -> Solution:
-    """Minimize each neuron's objective. Call it under `exact_arithmetic`."""
-    family, layout = problem.family, problem.design.layout
-    n_chunks, chunk = int(problem.design.n_chunks), problem.design.scored.shape[1]
-    planner = Planner(layout, n_chunks, chunk, device, family.counts)
-    n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
-    parts = Parts(problem, device, n_parts)
-    ridge = layout.ridge() / parts.units.scale**2
+@dataclass(frozen=True)
+class Variant:
+    """One way to fit the population. The default is the problem as it stands.
 
-    # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
-    single = family.counts and not planner.is_small and optimizer is None
-    dtypes: list[type] = [np.float32, float] if single else [float]
-    for dtype in dtypes:
-        totals = survey(parts.losses(dtype), layout, planner.surveyed_rows())
-        found = identify(layout, totals, parts.units, family)
-        start = Start.of(family, layout, totals, ridge, found)
-        independent = all(len(columns) == 1 for columns in found.collinear)
-        if dtype is float or (independent and start.suits_float32()):
-            break
+    Attributes:
+        held_out: The label of the bins to leave out.
+        used: The weights to fit; the others are zero.
+        strengths: In place of the layout's. They are then not chosen.
+        start: A solution near by, for the same problem.
+    """
 
-    if optimizer is None:
-        stages = planner.stages(
-            dtype, weak=np.append(False, (ridge < FIRM)[1:] & found.independent[1:])
+    held_out: int = -1
+    used: Bool[np.ndarray, " weight"] | None = None
+    strengths: Float[np.ndarray, "neuron term"] | None = None
+    start: Solution | None = None
+
+
+class Solver:
+    """A design, stored and surveyed once for any number of fits. Use it under `exact_arithmetic`.
+
+    `n_variants` is the most that will be solved at a time. The design's labels, if it has any, are
+    its folds, numbered from 0.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        device: Device,
+        optimizer: Any = None,
+        max_passes: int | None = None,
+        n_variants: int = 1,
+    ) -> None:
+        design, family = problem.design, problem.family
+        self.problem, self.layout, self.family = problem, design.layout, family
+        self.optimizer, self.max_passes, self.device = optimizer, max_passes, device
+        planner = self._planner(n_variants)
+        n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
+        self.parts = Parts(problem, device, n_parts)
+        self.penalty = self.layout.penalty().in_units(self.parts.units.scale)
+        folds: Any = [None] if design.labels is None else range(design.labels.max() + 1)
+
+        # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
+        single = family.counts and not planner.is_small and optimizer is None
+        dtypes: list[type] = [np.float32, float] if single else [float]
+        for self.dtype in dtypes:
+            losses, rows = self.parts.losses(self.dtype), self._planner(1).surveyed_rows()
+            self.by_fold = [survey(losses, self.layout, rows, fold) for fold in folds]
+            self.totals = reduce(Survey.plus, self.by_fold)
+            self.found = identify(self.layout, self.totals, self.parts.units, family)
+            self.gram = mean_gram(self.layout, self.totals, self.found.independent)
+            scale = self.parts.units.scale
+            self.unit = start.unit_strengths(family, self.layout, self.totals, self.gram, scale)
+            self.strengths = start.starting_strengths(self.layout, self.unit)
+            independent = all(len(columns) == 1 for columns in self.found.collinear)
+            if self.dtype is float or (
+                independent and self._population(self.strengths).suits_float32()
+            ):
+                break
+
+    def solve(self, variants: Sequence[Variant] = (Variant(),)) -> list[Solution]:
+        """Minimize each neuron's objective in each variant, all in one batch."""
+        choosing = variants[0].strengths is None and any(map(by_evidence, self.layout.weighted))
+        surveys, found = zip(*map(self._identify, variants), strict=True)
+        tasks = list(map(self._tasks, variants, surveys, found))
+        task = jax.tree.map(lambda *rows: np.concatenate(rows), *tasks)
+        population = self._population(task.strengths, choosing)
+        weights = np.vstack(
+            [self._start(population, *each) for each in zip(variants, surveys, found, strict=True)]
         )
-        stages = planner.round_corners(stages) if family.nonlinearity == links.rectified else stages
-    else:
-        stages = [planner.stage_for_optimizer()]
-    unobserved, silent = totals.n_bins == 0, totals.sum_of_squares == 0
-    idle = unobserved | (silent & layout.intercept & family.counts)
-    status = np.where(idle, Status.CONVERGED, Status.RUNNING)
-    outcome = Outcome(start.weights, status, np.zeros_like(status))
-    ridges = np.broadcast_to(ridge, found.free.shape)
-    objectives = Objective(family, ridges, found.free, totals.n_bins, totals.sum_of_squares)
-    for stage in stages:
-        last = stage is stages[-1]
-        if max_passes is not None:
-            left = max_passes - outcome.passes.max()
-            stage = replace(stage, passes=left if last else min(stage.passes, left))
-        _run(stage, last, parts, objectives, start, optimizer, outcome)
+        unobserved, silent = task.n_bins == 0, task.sum_of_squares == 0
+        idle = unobserved | (silent & self.layout.intercept & self.family.counts)
+        outcome = Outcome.at(weights, idle)
+        objectives = Objective(self.family, self.penalty, task)
+        planner, unit = self._planner(len(variants)), np.tile(self.unit, (len(variants), 1))
+        mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
+        run = Run(self.parts, planner, population, self.found, objectives, outcome, mean)
+        run.to_optimum(unit if choosing else None, self.optimizer, self.max_passes)
 
-    reasons = [
-        unobserved,
-        silent,
-        outcome.status == Status.CONVERGED,
-        outcome.status == Status.STALLED,
-    ]
-    words = np.select(reasons, ["unobserved", "silent", "converged", "stalled"], "pass limit")
-    weights = found.centred(parts.units.to_user(outcome.weights))
-    return Solution(weights, words, outcome.passes, totals, found)
+        ends = [outcome.status == status for status in (Status.CONVERGED, Status.STALLED)]
+        words = ["unobserved", "silent", "converged", "stalled"]
+        status, directions = (
+            np.select([unobserved, silent, *ends], words, "pass limit"),
+            run.recede(),
+        )
+        solutions, n, units = [], self.layout.n_neurons, self.parts.units
+        for i, (totals, identification) in enumerate(zip(surveys, found, strict=True)):
+            rows = np.s_[i * n : (i + 1) * n]
+            receding = {t % n: d for t, d in directions.items() if t // n == i}
+            identification = identification.with_receding(receding, units)
+            position, extra = outcome.weights[rows], task.target.extra or {}
+            solutions.append(
+                Solution(
+                    weights=identification.centred(units.to_user(position)),
+                    status=status[rows],
+                    passes=outcome.passes[rows],
+                    totals=totals,
+                    identification=identification,
+                    position=position,
+                    units=units,
+                    strengths=task.strengths[rows],
+                    unit_strengths=self.unit,
+                    extra={name: values[rows] for name, values in extra.items()},
+                )
+            )
+        return solutions
 
+    def _planner(self, n_variants: int) -> Planner:
+        design = self.problem.design
+        sizes = (n_variants * self.layout.n_neurons, int(design.n_chunks), design.scored.shape[1])
+        return Planner(self.layout, *sizes, self.device, self.family.counts)
 
-def _run(
-    stage: Stage,
-    last: bool,
-    parts: Parts,
-    objectives: Objective,
-    start: Start,
-    optimizer: Any,
-    outcome: Outcome,
-) -> None:
-    """Take the unfinished neurons through a stage."""
-    waiting = (outcome.status == DOUBTFUL) & (not stage.takes_doubtful)
-    neurons = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
-    if not neurons.size or stage.passes < 1:
-        return
-    losses = parts.losses(stage.dtype, stage.widens)
-    if stage.rounding:
-        losses = [Loss(loss.design, RoundedRectifier(width=stage.rounding)) for loss in losses]
-    stepper: Stepper
-    if optimizer is None:
-        shared = start.shared_metric(stage.focus, stage.dtype)
-        noise = 1e-6 if stage.dtype is np.float32 else 1e-13
-        stepper = QuasiNewtonStepper(shared, noise, stage.caution, stage.memory)
-    else:
-        stepper = OptaxStepper(optimizer, losses[0])
-    descend(losses, objectives, stepper, stage, neurons, outcome)
-    if stage.widens:  # weights this large magnify the rounding of the stored columns
-        largest = np.abs(outcome.weights * objectives.free)[neurons].max(axis=1)
-        outcome.status[neurons[largest > 1e5]] = DOUBTFUL
-    if stage.rounding and not last:
-        outcome.status[neurons] = DOUBTFUL
+    def _identify(self, variant: Variant) -> tuple[Survey, Identification]:
+        if variant.held_out < 0 and variant.used is None:
+            return self.totals, self.found
+        kept = (totals for i, totals in enumerate(self.by_fold) if i != variant.held_out)
+        totals = reduce(Survey.plus, kept)
+        return totals, identify(self.layout, totals, self.parts.units, self.family, variant.used)
+
+    def _tasks(self, variant: Variant, totals: Survey, found: Identification) -> Task:
+        n, near, name = self.layout.n_neurons, variant.start, self.family.searched
+        held_out = np.full(n, variant.held_out, np.int32) if len(self.by_fold) > 1 else None
+        extra = near.extra if near else {name: np.zeros(n)} if name else None
+        target = Target(np.arange(n, dtype=np.int32), held_out, extra or None)
+        usual = near.strengths if near else self.strengths
+        strengths = usual if variant.strengths is None else variant.strengths
+        return Task(target, found.free, strengths, totals.n_bins, totals.sum_of_squares)
+
+    def _population(
+        self, strengths: Float[np.ndarray, "task term"], choosing: bool = False
+    ) -> Population:
+        varies = np.ptp(strengths, axis=0) > 0
+        varies[1:] |= np.array([choosing and by_evidence(t) for t in self.layout.weighted], bool)
+        curvature, typical = (
+            best_constant(self.family, self.totals)[1],
+            np.median(strengths, axis=0),
+        )
+        return Population(
+            self.layout, self.gram, curvature, self.penalty, typical, varies, self.dtype
+        )
+
+    def _start(
+        self, population: Population, variant: Variant, totals: Survey, found: Identification
+    ) -> Float[np.ndarray, "neuron weight"]:
+        cold, near = start.starting_weights(self.family, population, totals, found), variant.start
+        if near is None:
+            return cold
+        # A weight that this variant does not determine must keep no trace of the other's data.
+        alike = (near.identification.free == found.free).all(axis=1)
+        alike &= (near.status == "converged") & (totals.sum_of_squares > 0)
+        alike[list(near.identification.receding)] = False
+        return np.where(alike[:, None] & found.free, near.position, cold)

@@ -13,17 +13,16 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from neurojax.core import metric
-from neurojax.core.metric import OwnMetric, SharedMetric
+from neurojax.core import metric, proximal
+from neurojax.core.metric import OwnMetric
 from neurojax.core.objective import Loss, Objective
-from neurojax.core.quasi_newton import Status, initial_state, quasi_newton
+from neurojax.core.quasi_newton import Status, conclude, initial_state, judge, quasi_newton
 from neurojax.fitting.device import compiled
 
 
 class Point(NamedTuple):
     """Where a neuron's last pass was made, and what is known there."""
 
-    neuron: Int[Array, ""]
     weights: Float[Array, " weight"]
     value: Float[Array, ""]
     gradient: Float[Array, " weight"]
@@ -35,7 +34,7 @@ class Point(NamedTuple):
 class QuasiNewtonStepper(eqx.Module):
     """The default solver, preconditioned with the neuron's metric."""
 
-    shared: SharedMetric | None
+    shared: Any  # a SharedMetric, or None
     noise: float
     caution: float
     memory: int = eqx.field(static=True)
@@ -49,11 +48,42 @@ class QuasiNewtonStepper(eqx.Module):
     ) -> tuple[Float[Array, " weight"], Any]:
         """The weights for the next pass, and the new state."""
         solver = quasi_newton(point.tolerance, self.memory, self.noise, self.caution)
-        precondition = partial(metric.solve, point.metric, self.shared, objective.free)
+        task = objective.task
+        precondition = partial(metric.solve, point.metric, self.shared, task.strengths, task.free)
         updates, state = solver.update(
             point.gradient, state, point.weights, value=point.value, precondition=precondition
         )
         return point.weights + updates, state
+
+
+class ProximalStepper(QuasiNewtonStepper):
+    """The same for a penalty with corners. `shared` is then a `proximal.Remainder`.
+
+    Attributes:
+        smooth: The weights of the focus that have no corner, but for the intercept.
+        iterations: The most that are spent on finding one step.
+    """
+
+    smooth: tuple[int, ...] = eqx.field(static=True)
+    iterations: int
+
+    def step(
+        self, objective: Objective, point: Point, state: Any
+    ) -> tuple[Float[Array, " weight"], Any]:
+        penalty, free, strengths = objective.penalty, objective.task.free, objective.task.strengths
+        rise = penalty.corners(strengths, point.weights) - penalty.corners(strengths, state.best)
+        state = judge(state, *point[:3], self.noise, rise)
+        model = proximal.quadratic_model(
+            point.metric, self.shared, penalty, strengths, free, np.array(self.smooth, int), state
+        )
+        # A shorter step stiffens the model, so that it too lands on exact zeros.
+        size, running = state.step_size, state.status == Status.RUNNING
+        inputs = (size * strengths, free, state.best, size * state.gradient)
+        end, gain = proximal.minimize(model, penalty, *inputs, running * self.iterations)
+        state = conclude(state, gain / size**2, point.tolerance, self.caution)
+        finished = running & (state.status == Status.CONVERGED)  # its last step fixes the zeros
+        state = state._replace(best=jnp.where(finished, end, state.best))
+        return jnp.where(state.status == Status.RUNNING, end, state.best), state
 
 
 class OptaxState(NamedTuple):
@@ -100,13 +130,16 @@ class OptaxStepper(eqx.Module):
         curvature = frame.diagonal[0]
 
         def weights_at(position: Array) -> Array:
-            return state.origin + objective.free * frame.unwhiten(position) * jnp.sqrt(curvature)
+            return state.origin + objective.task.free * frame.unwhiten(position) * jnp.sqrt(
+                curvature
+            )
 
         def value_at(position: Array) -> Array:
             # A pass gives the gradient itself; nothing can be differentiated through its loop.
             weights = weights_at(position)
             fixed = jax.lax.stop_gradient(weights)
-            value, gradient = objective.evaluate(fixed, self.loss.evaluate(fixed, point.neuron))
+            loss = self.loss.evaluate(fixed, objective.task.target)
+            value, gradient = objective.evaluate(fixed, loss)
             return (value + jnp.nan_to_num(gradient) @ (weights - fixed)) / curvature
 
         gradient = frame.whiten(point.gradient) / jnp.sqrt(curvature)
@@ -124,7 +157,7 @@ class OptaxStepper(eqx.Module):
         inner, position = jax.tree.map(
             partial(jnp.where, status == Status.RUNNING), moved, (state.inner, state.position)
         )
-        best, value = jax.tree.map(partial(jnp.where, improved), point[1:3], state[:2])
+        best, value = jax.tree.map(partial(jnp.where, improved), point[:2], state[:2])
         state = OptaxState(best, value, status, inner, position, state.origin, frame)
         return weights_at(position), state
 

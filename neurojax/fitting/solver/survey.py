@@ -35,10 +35,20 @@ class Survey(NamedTuple):
     sampled_gram: Float[Any, "1+shared 1+shared"]  # from some of the bins
     exact_gram: Float[Any, "1+unpenalized 1+unpenalized"]
 
+    def plus(self, other: "Survey") -> "Survey":
+        """The survey of both sets of bins."""
+        minima = (
+            np.minimum(self.smallest, other.smallest),
+            np.minimum(self.least_offset, other.least_offset),
+        )
+        return Survey(*map(np.add, self, other))._replace(
+            smallest=minima[0], least_offset=minima[1]
+        )
+
 
 def unpenalized_shared(layout: Layout) -> Int[np.ndarray, " column"]:
-    """The flat indices of the shared columns that have no penalty."""
-    spans = [np.r_[layout.slices[term.name]] for term in layout.shared if not term.ridge]
+    """The flat indices of the shared columns that no penalty holds in every direction."""
+    spans = [np.r_[layout.slices[term.name]] for term in layout.shared if not term.held]
     return np.concatenate([np.empty(0, int), *spans])
 
 
@@ -48,10 +58,12 @@ def widest_partition(layout: Layout) -> Int[np.ndarray, " column"]:
     return np.r_[layout.slices[terms[-1].name]] if terms else np.empty(0, int)
 
 
-def survey(losses: list[Loss], layout: Layout, per_chunk: int) -> Survey:
-    """One pass over the design. The sampled Gram matrix takes `per_chunk` bins of each chunk."""
+def survey(losses: list[Loss], layout: Layout, per_chunk: int, fold: int | None) -> Survey:
+    """One pass over the design, or one fold. The sampled Gram takes `per_chunk` bins a chunk."""
     columns = [f(layout) - 1 - layout.n_own for f in (unpenalized_shared, widest_partition)]
-    parts = jax.device_get(for_each(losses, _survey, *columns, per_chunk, watches_own(layout)))
+    parts = jax.device_get(
+        for_each(losses, _survey, *columns, per_chunk, watches_own(layout), fold)
+    )
     minima, sums, *grams = reduce(partial(_merge, np.minimum), parts)
     smallest, least_offset = minima[:, :-1], minima[:, -1]
     by_column = np.split(sums[:, 5:], smallest.shape[1] * np.arange(1, 4), axis=1)
@@ -65,7 +77,7 @@ def _merge(minimum: Any, first: list[Any], second: list[Any]) -> list[Any]:
 
 def watches_own(layout: Layout) -> bool:
     """Whether any of a neuron's own columns is unpenalized."""
-    return any(not term.ridge for term in layout.with_role("own"))
+    return any(not term.held for term in layout.with_role("own"))
 
 
 @partial(compiled, static_argnums=(3, 4))
@@ -75,6 +87,7 @@ def _survey(
     partition: Int[Array, " part"],
     per_chunk: int,
     own: bool,
+    fold: Int[Array, ""] | None,
 ) -> list[Array]:
     """The minima and the sums, side by side in the order of `Survey`, and the Gram matrices."""
 
@@ -107,7 +120,15 @@ def _survey(
         return [minima, totals, sample @ sample.T, exact @ exact.T]
 
     def add(totals: list[Array], _: Array, chunk: Chunk) -> list[Array]:
-        return _merge(jnp.minimum, totals, measure(chunk, unpenalized, partition))
+        def merged(chunk: Chunk) -> list[Array]:
+            return _merge(jnp.minimum, totals, measure(chunk, unpenalized, partition))
+
+        if fold is None:
+            return merged(chunk)
+        inside = chunk.label == fold
+        masked = (inside * chunk.shared, inside * chunk.own, inside * chunk.response)
+        some = Chunk(*masked, inside & chunk.scored, *chunk[4:])
+        return jax.lax.cond(some.scored.any(), merged, lambda _: totals, some)
 
     shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized, partition)
     start = [

@@ -37,7 +37,7 @@ def standardize(design: StreamedDesign) -> Standardization:
         units.centre[where], units.scale[where] = mean * centred, np.where(size > 0, size, 1)
 
     # The powers of a covariate far from zero differ by too little for a Gram matrix to show.
-    mixed = np.flatnonzero((units.centre != 0) & (layout.ridge() == 0))
+    mixed = np.flatnonzero((units.centre != 0) & layout.where(lambda term: term.penalty is None))
     if not 1 < len(mixed) <= _MOST_MIXED:
         return units
     sample = np.hstack(

@@ -1,0 +1,161 @@
+"""Takes a batch of tasks to their optimum: strengths first, then the stages of the plan."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from neurojax.core import links
+from neurojax.core.objective import Objective
+from neurojax.core.quasi_newton import Status
+from neurojax.fitting.solver import dispersion, passes
+from neurojax.fitting.solver.descent import DOUBTFUL, Outcome, descend
+from neurojax.fitting.solver.identification import Identification
+from neurojax.fitting.solver.parts import Parts
+from neurojax.fitting.solver.plan import FIRM, Planner, Stage
+from neurojax.fitting.solver.recession import receding
+from neurojax.fitting.solver.shared import Population
+from neurojax.fitting.solver.steppers import (
+    OptaxStepper,
+    ProximalStepper,
+    QuasiNewtonStepper,
+    Stepper,
+)
+from neurojax.fitting.solver.tuning import Tuner, by_evidence
+from neurojax.model.families import RoundedRectifier
+
+_ROUNDS = (3, 3, 3, 4, 4, 6, 6, 8, 8, 12, 12, 16)  # the passes before each choice of strengths
+
+
+@dataclass(frozen=True)
+class Run:
+    """It updates `outcome`, and the tasks' strengths and extra parameters, in place.
+
+    Attributes:
+        found: The identification on all the data.
+        mean: Each task's mean response.
+    """
+
+    parts: Parts
+    planner: Planner
+    population: Population
+    found: Identification
+    objectives: Objective
+    outcome: Outcome
+    mean: Float[np.ndarray, " task"]
+
+    def to_optimum(
+        self, unit: Float[np.ndarray, "task term"] | None, optimizer: Any, max_passes: int | None
+    ) -> None:
+        """With `unit` strengths, choose those that are left to the evidence."""
+        outcome, searching = self.outcome, self.objectives.task.target.extra is not None
+        if optimizer is not None:
+            if searching or unit is not None:  # the user's optimizer moves only the weights
+                replace(self, outcome=Outcome(*map(np.copy, outcome))).to_optimum(unit, None, None)
+            return self._through([self.planner.stage_for_optimizer()], max_passes, optimizer)
+        tasks = np.flatnonzero(outcome.status == Status.RUNNING)
+        if searching or unit is not None:
+            self._tune(tasks, unit, max_passes)
+        self._through(self._stages(), max_passes)
+        while searching and (tasks := self._disperse(tasks)).size:
+            outcome.status[tasks] = Status.RUNNING
+            self._through(self._stages(), max_passes)
+            tasks = tasks[outcome.status[tasks] == Status.CONVERGED]
+
+    def recede(self) -> dict[int, Float[np.ndarray, "direction weight"]]:
+        """By task, the directions with no finite estimate that the survey could not see."""
+        layout, task, outcome = self.population.layout, self.objectives.task, self.outcome
+        flat = np.flatnonzero(outcome.flat & (outcome.status == Status.CONVERGED))
+        if not flat.size or not self.objectives.likelihood.counts:  # type: ignore[attr-defined]
+            return {}
+        loose = ~layout.where(lambda term: term.held)
+        stage = self.planner.covering(np.flatnonzero(loose & self.found.independent).max(initial=0))
+        inputs = (self.parts.losses(float, widen=True), outcome.weights, task.target, flat)
+        hessians, grams = (
+            passes.in_batches(passes.hessian, *inputs, stage.refresh_batches, stage.gram, kind)
+            for kind in ("convex", None)
+        )
+        found, curvature = {}, self.population.curvature
+        for (batch, hessian), (_, gram) in zip(hessians, grams, strict=True):
+            for t, i in zip(*np.unique(batch, return_index=True), strict=True):
+                prior = self.objectives.penalty.matrix(task.strengths[t], np.s_[: stage.focus])
+                typical = curvature[t % len(curvature)] / task.n_bins[t]
+                found[int(t)] = receding(hessian[i] + prior, gram[i], loose & task.free[t], typical)
+        return {t: directions for t, directions in found.items() if len(directions)}
+
+    def _stages(self) -> list[Stage]:
+        penalty, weakest = self.objectives.penalty, self.objectives.task.strengths.min(axis=0)
+        weak = (weakest[penalty.term] * penalty.floor < FIRM) & self.found.independent
+        weak &= ~self.population.layout.where(lambda term: by_evidence(term) and term.held)
+        stages = self.planner.stages(self.population.dtype, weak=np.append(False, weak[1:]))
+        rectified = self.objectives.likelihood.nonlinearity == links.rectified  # type: ignore
+        return self.planner.round_corners(stages) if rectified else stages
+
+    def _tune(self, tasks: np.ndarray, unit: np.ndarray | None, max_passes: int | None) -> None:
+        """Take turns: a few passes, then better strengths and extra parameters."""
+        first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks
+        layout, outcome = self.population.layout, self.outcome
+        for n_passes in _ROUNDS:
+            if not tasks.size or outcome.passes.max() + n_passes > (max_passes or np.inf):
+                break
+            self._descend(replace(first, passes=n_passes), tasks, room=len(everyone))
+            moving = np.zeros(len(outcome.status), dtype=bool)
+            if self.objectives.task.target.extra is not None:
+                moving[self._disperse(tasks, enough=0.1)] = True
+            if unit is not None:
+                stage = self.planner.for_evidence(filter(by_evidence, layout.weighted), first.dtype)
+                tuner, losses = Tuner(layout, stage, self.population, unit), self.parts.losses
+                moving |= tuner.update(losses(first.dtype), self.objectives, outcome.weights, tasks)
+            tasks = np.flatnonzero(moving)
+        outcome.status[everyone] = Status.RUNNING
+
+    def _disperse(self, tasks: np.ndarray, enough: float = 1e-4) -> Int[np.ndarray, " moved"]:
+        """Search for the extra parameter, and return the tasks that gained `enough` nats."""
+        losses, sizes = self.parts.losses(float, widen=True), self._stages()[0].batches
+        inputs = (self.outcome.weights, self.objectives.task.target, tasks, sizes, self.mean)
+        return np.flatnonzero(dispersion.search(losses, *inputs) > enough)
+
+    def _through(self, stages: list[Stage], max_passes: int | None, optimizer: Any = None) -> None:
+        """Each stage takes the tasks that are still unfinished."""
+        outcome = self.outcome
+        for stage in stages:
+            last = stage is stages[-1]
+            if max_passes is not None:
+                left = max_passes - outcome.passes.max()
+                stage = replace(stage, passes=left if last else min(stage.passes, left))
+            waiting = (outcome.status == DOUBTFUL) & (not stage.takes_doubtful)
+            tasks = np.flatnonzero((outcome.status != Status.CONVERGED) & ~waiting)
+            if not tasks.size or stage.passes < 1:
+                continue
+            self._descend(stage, tasks, optimizer=optimizer)
+            if stage.widens:  # weights this large magnify the rounding of the stored columns
+                largest = np.abs(outcome.weights * self.objectives.task.free)[tasks].max(axis=1)
+                outcome.status[tasks[largest > 1e5]] = DOUBTFUL
+            if stage.rounding and not last:
+                outcome.status[tasks] = DOUBTFUL
+
+    def _descend(
+        self, stage: Stage, tasks: np.ndarray, room: int = 0, optimizer: Any = None
+    ) -> None:
+        losses, sparse = (
+            self.parts.losses(stage.dtype, stage.widens),
+            self.objectives.penalty.sparse,
+        )
+        if stage.rounding:
+            rounded = RoundedRectifier(width=stage.rounding)
+            losses = [replace(loss, likelihood=rounded) for loss in losses]
+        settings = (1e-6 if stage.dtype is np.float32 else 1e-13, stage.caution, stage.memory)
+        stepper: Stepper
+        if optimizer is not None:
+            stepper = OptaxStepper(optimizer, losses[0])
+        elif sparse is None:
+            stepper = QuasiNewtonStepper(self.population.metric(stage.focus), *settings)
+        else:
+            smooth = tuple(np.flatnonzero(sparse[: stage.focus] == 0)[1:].tolist())
+            rest, iterations = (
+                self.population.remainder(stage.focus),
+                self.planner.iterations(stage),
+            )
+            stepper = ProximalStepper(rest, *settings, smooth, iterations)
+        descend(losses, self.objectives, stepper, stage, tasks, self.outcome, room)

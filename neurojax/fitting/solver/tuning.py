@@ -1,0 +1,111 @@
+"""One round of choosing strengths: measure the objective at the present weights, then choose."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from neurojax.core.curvature import SummedGram
+from neurojax.core.objective import BY_TASK, Evaluation, Loss, Objective
+from neurojax.fitting.device import compiled
+from neurojax.fitting.solver import evidence, passes
+from neurojax.fitting.solver.plan import Stage
+from neurojax.fitting.solver.shared import Population
+from neurojax.model.features import FrozenTerm
+from neurojax.model.layout import Layout
+
+# A strength has settled when its next change would move the log-likelihood by so many nats; or,
+# where the Hessian is approximate, when it changes by so little a share.
+_EXACT_NATS, _ROUGH_NATS, _ROUGH_SHARE = 2e-3, 0.05, 0.1
+
+
+def by_evidence(term: FrozenTerm) -> bool:
+    """Whether the evidence chooses a term's strength. A penalty with corners has none."""
+    return term.penalty is not None and term.penalty.chosen and not term.penalty.lasso
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Chooses the strengths of a batch of tasks.
+
+    Attributes:
+        stage: Its Hessians serve the terms in its focus, and the shared metric any other.
+        unit: The strengths at which a weight has about unit effect on the link's scale.
+    """
+
+    layout: Layout
+    stage: Stage
+    population: Population
+    unit: Float[np.ndarray, "task term"]
+
+    def update(
+        self,
+        losses: list[Loss],
+        objectives: Objective,
+        weights: Float[np.ndarray, "task weight"],
+        tasks: Int[np.ndarray, " wanted"],
+    ) -> Bool[np.ndarray, " task"]:
+        """Change the tasks' strengths in place, and return which have yet to settle."""
+        stage, inputs = self.stage, (losses, weights, objectives.task.target, tasks)
+        loss = Evaluation(np.zeros(len(weights)), np.zeros_like(weights))
+        for batch, found in passes.in_batches(passes.evaluate, *inputs, stage.batches):
+            loss.value[batch], loss.gradient[batch] = found
+        moving = np.zeros(len(weights), dtype=bool)
+        for batch, hessians in passes.in_batches(
+            passes.hessian, *inputs, stage.refresh_batches, stage.gram, "convex"
+        ):
+            some = objectives._replace(task=passes.rows_of(objectives.task, batch))
+            local = _local(some, weights[batch], passes.rows_of(loss, batch), hessians)
+            moving[batch] = self._choose(
+                some, weights[batch], self.unit[batch], *map(np.array, local)
+            )
+            objectives.task.strengths[batch] = some.task.strengths
+        return moving
+
+    def _choose(
+        self,
+        objectives: Objective,
+        weights: Float[np.ndarray, "batch weight"],
+        unit: Float[np.ndarray, "batch term"],
+        gradients: Float[np.ndarray, "batch weight"],
+        pulls: Float[np.ndarray, "batch weight"],
+        hessians: Float[np.ndarray, "batch focus focus"],
+    ) -> Bool[np.ndarray, " batch"]:
+        """Term by term, each seeing the strengths already chosen."""
+        focus, penalty, task = self.stage.focus, objectives.penalty, objectives.task
+        sparse = False if penalty.sparse is None else penalty.sparse > 0
+        gradients, free = np.where(sparse, 0, gradients), task.free & ~(sparse & (weights == 0))
+        exact = isinstance(self.stage.gram, SummedGram)
+        moving = np.zeros(len(weights), dtype=bool)
+        for term in filter(by_evidence, self.layout.weighted):
+            place, where = self.layout.place(term.name), self.layout.slices[term.name]
+            present = task.strengths[:, place].copy()
+            if own := where.stop <= focus:
+                matrix = penalty.matrix(np.ones(unit.shape[1]), where)
+                near = (array[:, :focus] for array in (gradients, weights, free))
+                spectrum = evidence.own_spectrum(hessians, *near, where, matrix, present)
+            else:
+                pencil, where = self.population.pencil(focus, place)
+                spectrum = evidence.shared_spectrum(
+                    pencil, hessians[:, 0, 0], gradients[:, where], pulls[:, where], present
+                )
+            chosen, nats = evidence.best_strengths(spectrum, present, unit[:, place])
+            task.strengths[:, place] = chosen
+            if own:
+                hessians[:, where, where] += (chosen - present)[:, None, None] * matrix
+                gradients[:, where] += (chosen / present - 1)[:, None] * pulls[:, where]
+            rough = (nats > _ROUGH_NATS) & (np.abs(np.log(chosen / present)) > _ROUGH_SHARE)
+            moving |= nats > _EXACT_NATS if own and exact and term.role != "coupling" else rough
+        return moving
+
+
+@compiled
+@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, 0))
+def _local(
+    objective: Objective, weights: Array, loss: Evaluation, hessian: Array
+) -> tuple[Array, Array, Array]:
+    """The objective's gradient, the penalty's part of it, and the objective's Hessian."""
+    pull = objective.penalty.pull(objective.task.strengths, weights)
+    return objective.evaluate(weights, loss).gradient, pull, objective.hessian(loss, hessian)
