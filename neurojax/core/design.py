@@ -30,7 +30,8 @@ class Chunk(NamedTuple):
     scored: Bool[Array, "*neuron time"]
     offset: Float[Array, "*neuron time"] | None
     attempts: Float[Array, "*neuron time"] | None  # the n of a binomial, where it varies
-    label: Int[Array, "*neuron time"] | None = None  # each bin's fold or cluster
+    label: Int[Array, "*neuron time"] | None = None  # each bin's fold
+    row: Int[Array, "*neuron time"] | None = None  # each bin's place in the whole design
     inputs: tuple[Float[Array, "*neuron channel time"], ...] = ()  # of terms that are not linear
 
     def of(self, neuron: Int[Array, ""], held_out: Int[Array, ""] | None = None) -> "Chunk":

@@ -56,6 +56,20 @@ class Target(NamedTuple):
     extra: dict[str, Float[Any, ""]] | None = None
 
 
+class Clusters(eqx.Module):
+    """Runs of consecutive rows. At most `span` of them meet any one chunk."""
+
+    starts: Int[Any, " cluster"]
+    span: int = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, starts: Int[np.ndarray, " cluster"], chunk: int) -> "Clusters":
+        """From each one's first row, in order. The first also takes any rows before it."""
+        return cls(
+            np.append(0, starts[1:]).astype(np.int32), int(np.bincount(starts // chunk).max()) + 1
+        )
+
+
 class Loss(eqx.Module):
     """The negated sum of the likelihood's kernels. The losses of a design's parts add up.
 
@@ -70,7 +84,7 @@ class Loss(eqx.Module):
         return self.design.predictor(rows, weights)
 
     def linearized(self, rows: Chunk, weights: Float[Array, " weight"]) -> tuple[Chunk, Array]:
-        """Rows whose columns are the predictor's derivatives at these weights; and the predictor."""
+        """Rows whose columns are the predictor's derivatives here; and the predictor."""
         return rows, self.predictor(rows, weights)
 
     def evaluate(self, weights: Float[Array, " weight"], target: Target) -> Evaluation:
@@ -100,6 +114,31 @@ class Loss(eqx.Module):
         value, gradient = without_own.evaluate(merged, target)
         own = jax.lax.dynamic_slice(gradient, [at], [n_own])
         return Evaluation(value, jnp.concatenate([gradient[:1], own, gradient[1:]]))
+
+    def by_cluster(
+        self, weights: Float[Array, " weight"], target: Target, clusters: Clusters
+    ) -> tuple[Float[Array, ""], Float[Array, "cluster weight"], Float[Array, " cluster"]]:
+        """The value; and for each cluster of rows, its gradient and its number of scored bins."""
+
+        def add(totals: tuple[Array, Array], _: Array, chunk: Chunk) -> tuple[Array, Array]:
+            rows, predictor = self.linearized(chunk.of(*target[:2]), weights)
+            value, slopes = jax.value_and_grad(self.of)(predictor, rows, target)
+            which = jnp.searchsorted(clusters.starts, rows.row, "right") - 1  # type: ignore[arg-type]
+            members = which == which[0] + jnp.arange(clusters.span)[:, None]
+            gradients = jax.vmap(partial(self.design.transposed, rows))(members * slopes)
+            sums = jnp.column_stack(
+                [gradients, (members & rows.scored).sum(axis=1, dtype=slopes.dtype)]
+            )
+            sums += jax.lax.dynamic_slice_in_dim(totals[1], which[0], clusters.span)
+            return totals[0] + value, jax.lax.dynamic_update_slice_in_dim(
+                totals[1], sums, which[0], 0
+            )
+
+        n, zero = len(clusters.starts), 0 * weights[0]
+        value, sums = self.design.fold(
+            add, (zero, jnp.full((n + clusters.span, len(weights) + 1), zero))
+        )
+        return value, sums[:n, :-1], sums[:n, -1]
 
     def hessian(
         self,
@@ -158,7 +197,7 @@ class Objective(NamedTuple):
 
     def evaluate(self, weights: Float[Array, " weight"], loss: Evaluation) -> Evaluation:
         """From the loss: the value, and the gradient of all but the penalty's corners."""
-        (value, slope), strengths = self._profile(loss), self.task.strengths
+        (value, slope), strengths = self.profile(loss), self.task.strengths
         gradient = slope * loss.gradient + self.penalty.pull(strengths, weights)
         value += self.penalty.value(strengths, weights)
         return Evaluation(value, jnp.where(self.task.free, gradient, 0))
@@ -168,9 +207,10 @@ class Objective(NamedTuple):
     ) -> Float[Array, "focus focus"]:
         """From that of the loss, with any extra parameters held."""
         prior = self.penalty.matrix(self.task.strengths, np.s_[: len(hessian)])
-        return self._profile(loss)[1] * hessian + prior
+        return self.profile(loss)[1] * hessian + prior
 
-    def _profile(self, loss: Evaluation) -> tuple[Array, Array]:
+    def profile(self, loss: Evaluation) -> tuple[Array, Array]:
+        """The negative log-likelihood, and its slope in the loss."""
         profile = jax.value_and_grad(self.likelihood.profile)
         return profile(loss.value, self.task.n_bins, self.task.sum_of_squares)
 

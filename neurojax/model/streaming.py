@@ -80,7 +80,7 @@ class StreamedDesign(Design, eqx.Module):
     attempts: Source | None = eqx.field(static=True)
     back: int = eqx.field(static=True)
     small_counts: bool = eqx.field(static=True)  # they fit in a byte
-    labels: Int[Array, "chunk time"] | None = None  # folds or clusters
+    labels: Int[Array, "chunk time"] | None = None  # folds
     standardization: Standardization | None = None
     dtype: Any = eqx.field(static=True, default=float)
     precision: str = eqx.field(static=True, default="highest")
@@ -120,6 +120,7 @@ class StreamedDesign(Design, eqx.Module):
             offset=sum(offsets[1:], offsets[0]) if offsets else None,
             attempts=Feature(self.attempts)(read)[0].astype(dtype) if self.attempts else None,
             label=None if self.labels is None else self.labels[index][None],
+            row=(index * n_rows + jnp.arange(n_rows)).astype(jnp.int32)[None],
         )
 
     def reader(self, index: Int[Array, ""]) -> Reader:

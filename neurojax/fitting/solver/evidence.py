@@ -3,6 +3,10 @@
 Near the present weights the log-likelihood is a parabola. In a basis where a term's penalty is the
 identity and its curvature is diagonal, with the other weights integrated out, the evidence is then
 a sum of simple functions of the strength, whose maximum is found without reading the data.
+
+Real recordings drift and burst, so they hold less evidence than their likelihood claims. The
+likelihood is therefore tempered by how much more the gradient varies between long blocks of time
+than the model allows. Where the model is right, that factor is one.
 """
 
 from typing import NamedTuple
@@ -23,11 +27,13 @@ class Spectrum(NamedTuple):
     pull: Float[np.ndarray, "task direction"]
     curvature: Float[np.ndarray, "task direction"]
     position: Float[np.ndarray, "task direction"]  # the present `a`
+    noise: Float[np.ndarray, "task block direction"]  # whose sum of squares is the pull's variance
 
 
 def own_spectrum(
     hessians: Float[np.ndarray, "task focus focus"],
     gradients: Float[np.ndarray, "task focus"],
+    noise: Float[np.ndarray, "task block focus"],
     weights: Float[np.ndarray, "task focus"],
     free: Bool[np.ndarray, "task focus"],
     where: slice,
@@ -50,13 +56,17 @@ def own_spectrum(
     live = variances > _NEGLIGIBLE * variances[:, -1:]
     precisions = live / np.where(live, variances, 1)
     optimum, position = (live * np.einsum("td,tde->te", x, axes) for x in (optimum, position))
-    return Spectrum(optimum * precisions, np.maximum(precisions - strengths[:, None], 0), position)
+    curvature = np.maximum(precisions - strengths[:, None], 0)
+    return Spectrum(
+        optimum * precisions, curvature, position, noise @ solved @ axes * precisions[:, None]
+    )
 
 
 def shared_spectrum(
     pencil: Pencil,
     curvatures: Float[np.ndarray, " task"],
     gradients: Float[np.ndarray, "task column"],
+    noise: Float[np.ndarray, "task block column"],
     pulls: Float[np.ndarray, "task column"],
     strengths: Float[np.ndarray, " task"],
 ) -> Spectrum:
@@ -66,7 +76,18 @@ def shared_spectrum(
     curvature = curvatures[:, None] * (pencil.gram[kept] / pencil.penalty[kept])
     position = pulls @ vectors / strengths[:, None]
     pull = (curvature + strengths[:, None]) * position - gradients @ vectors
-    return Spectrum(pull, curvature, position)
+    return Spectrum(pull, curvature, position, np.tensordot(noise, vectors, 1))
+
+
+def overdispersion(
+    spectrum: Spectrum, strengths: Float[np.ndarray, " task"]
+) -> Float[np.ndarray, " task"]:
+    """The pull's variance over the model's, less the part that may be chance; at least one."""
+    stiffness = spectrum.curvature + strengths[:, None]
+    shares = spectrum.curvature / stiffness
+    seen = np.sum(spectrum.noise**2 / stiffness[:, None], axis=(1, 2))
+    chance = np.sqrt(2 * np.sum(shares**2, axis=1) / (spectrum.noise.shape[1] - 1))
+    return np.maximum(seen / (shares.sum(axis=1) + 2 * chance + _NEGLIGIBLE), 1)
 
 
 def best_strengths(
@@ -78,6 +99,7 @@ def best_strengths(
     strength. It decides for a neuron with very few spikes, whose evidence is flat.
     """
     squares, curvature = spectrum.pull**2, spectrum.curvature
+    squares /= overdispersion(spectrum, present)[:, None]
     low = np.log(np.maximum(_WEAKEST * unit, present / _LONGEST_FALL))
     high = np.maximum(np.log(_STRONGEST * np.maximum(curvature.max(axis=1), unit)), low)
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from neurojax.core.design import Part, Widened, store
-from neurojax.core.objective import Loss
+from neurojax.core.objective import Clusters, Loss
 from neurojax.fitting.device import Device, compiled, for_each
 from neurojax.fitting.solver.units import standardize
 from neurojax.model.problem import Problem
@@ -24,6 +24,7 @@ class Parts:
         self.units = standardize(streamed)
         self._streamed = replace(streamed, standardization=self.units)
         self._family, self._device, self._n_parts = problem.family, device, n_parts
+        self._rows, self._chunk = np.asarray(problem.rows), problem.design.scored.shape[1]
         self._dtype: type | None = None
         self._designs: list[Any] = []
 
@@ -35,6 +36,10 @@ class Parts:
             self._designs = []  # free the memory first
             self._dtype, self._designs = dtype, self._make(dtype)
         return [Loss(design, self._family) for design in self._designs]
+
+    def blocks(self, count: int) -> Clusters:
+        """So many equal stretches of time."""
+        return Clusters.of(self._rows[np.arange(count) * len(self._rows) // count], self._chunk)
 
     def _make(self, dtype: type) -> list[Any]:
         precision = self._device.precision if dtype is np.float32 else "highest"

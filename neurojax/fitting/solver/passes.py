@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from neurojax.core.curvature import Gram
-from neurojax.core.objective import Curvature, Evaluation, Loss, Target
+from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target
 from neurojax.fitting.device import compiled, optimized, total_over
 
 READING_COST = 16  # going through the design costs as much as this many more neurons
@@ -46,6 +46,14 @@ def in_batches(
 def evaluate(loss: Loss, weights: Float[Array, "batch weight"], targets: Target) -> Evaluation:
     """Each task's loss and its gradient."""
     return jax.vmap(loss.evaluate)(weights, targets)
+
+
+@optimized
+def by_cluster(
+    loss: Loss, weights: Float[Array, "batch weight"], targets: Target, clusters: Clusters
+) -> tuple[Array, Array, Array]:
+    """Each task's `Loss.by_cluster`."""
+    return jax.vmap(partial(loss.by_cluster, clusters=clusters))(weights, targets)
 
 
 @partial(compiled, static_argnums=(3, 4))

@@ -157,7 +157,7 @@ class Planner:
         return self._stage(gram, dtype, few=False, tolerance=0, passes=0)
 
     def iterations(self, stage: Stage) -> int:
-        """The most that a proximal step may take: a few passes' worth, or for an exact stage, any."""
+        """The most that a proximal step may take: a few passes' worth, but for an exact stage."""
         exact = stage.focus == self.size and stage.dtype is float
         return 20_000 if exact else max(4 * self.n_rows // self.size, 100)
 

@@ -25,6 +25,7 @@ from neurojax.fitting.solver.steppers import (
 from neurojax.fitting.solver.tuning import Tuner, by_evidence
 from neurojax.model.families import RoundedRectifier
 
+_BLOCKS = 8  # of time, to judge how far the likelihood can be trusted
 _ROUNDS = (3, 3, 3, 4, 4, 6, 6, 8, 8, 12, 12, 16)  # the passes before each choice of strengths
 
 
@@ -105,7 +106,10 @@ class Run:
                 moving[self._disperse(tasks, enough=0.1)] = True
             if unit is not None:
                 stage = self.planner.for_evidence(filter(by_evidence, layout.weighted), first.dtype)
-                tuner, losses = Tuner(layout, stage, self.population, unit), self.parts.losses
+                tuner, losses = (
+                    Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), unit),
+                    self.parts.losses,
+                )
                 moving |= tuner.update(losses(first.dtype), self.objectives, outcome.weights, tasks)
             tasks = np.flatnonzero(moving)
         outcome.status[everyone] = Status.RUNNING

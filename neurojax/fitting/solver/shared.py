@@ -82,11 +82,16 @@ class Population:
             self._metrics[focus] = SharedMetric(near, cross, tuple(blocks))
         return self._metrics.get(focus)
 
-    def pencil(self, focus: int, place: int) -> tuple[Pencil, slice]:
-        """The block of `metric` for one term whose strength varies, and the weights it covers."""
+    def pencil(
+        self, focus: int, place: int
+    ) -> tuple[Pencil, slice, Float[np.ndarray, "focus some"]]:
+        """For a term whose strength varies: its block of `metric`, the weights that it covers, and
+        their columns' regression on the focus's."""
         metric: Any = self.metric(focus)
         pairs = zip(metric.rest, self._blocks(focus), strict=True)
-        return next(pair for pair in pairs if pair[0].term == place)
+        pencil, where = next(pair for pair in pairs if pair[0].term == place)
+        slopes = self._regress(self._typical(), focus)[2]
+        return pencil, where, slopes[:, where.start - focus : where.stop - focus]
 
     def remainder(self, focus: int) -> Remainder | None:
         """The same metric, in the form that proximal steps need."""

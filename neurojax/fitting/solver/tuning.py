@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import SummedGram
-from neurojax.core.objective import BY_TASK, Evaluation, Loss, Objective
+from neurojax.core.objective import BY_TASK, Clusters, Evaluation, Loss, Objective
 from neurojax.fitting.device import compiled
 from neurojax.fitting.solver import evidence, passes
 from neurojax.fitting.solver.plan import Stage
@@ -32,12 +33,14 @@ class Tuner:
 
     Attributes:
         stage: Its Hessians serve the terms in its focus, and the shared metric any other.
+        blocks: Long stretches of time, between which the gradient's variation is measured.
         unit: The strengths at which a weight has about unit effect on the link's scale.
     """
 
     layout: Layout
     stage: Stage
     population: Population
+    blocks: Clusters
     unit: Float[np.ndarray, "task term"]
 
     def update(
@@ -49,15 +52,20 @@ class Tuner:
     ) -> Bool[np.ndarray, " task"]:
         """Change the tasks' strengths in place, and return which have yet to settle."""
         stage, inputs = self.stage, (losses, weights, objectives.task.target, tasks)
-        loss = Evaluation(np.zeros(len(weights)), np.zeros_like(weights))
-        for batch, found in passes.in_batches(passes.evaluate, *inputs, stage.batches):
-            loss.value[batch], loss.gradient[batch] = found
+        values, counts = np.zeros(len(weights)), np.zeros((len(weights), len(self.blocks.starts)))
+        by_block = np.zeros((*counts.shape, weights.shape[1]))
+        for batch, found in passes.in_batches(
+            passes.by_cluster, *inputs, stage.batches[:1], self.blocks
+        ):
+            values[batch], by_block[batch], counts[batch] = found
         moving = np.zeros(len(weights), dtype=bool)
         for batch, hessians in passes.in_batches(
-            passes.hessian, *inputs, stage.refresh_batches, stage.gram, "convex"
+            passes.hessian, *inputs, stage.refresh_batches[:1], stage.gram, "convex"
         ):
             some = objectives._replace(task=passes.rows_of(objectives.task, batch))
-            local = _local(some, weights[batch], passes.rows_of(loss, batch), hessians)
+            local = _local(
+                some, weights[batch], values[batch], by_block[batch], counts[batch], hessians
+            )
             moving[batch] = self._choose(
                 some, weights[batch], self.unit[batch], *map(np.array, local)
             )
@@ -70,6 +78,7 @@ class Tuner:
         weights: Float[np.ndarray, "batch weight"],
         unit: Float[np.ndarray, "batch term"],
         gradients: Float[np.ndarray, "batch weight"],
+        noise: Float[np.ndarray, "batch block weight"],
         pulls: Float[np.ndarray, "batch weight"],
         hessians: Float[np.ndarray, "batch focus focus"],
     ) -> Bool[np.ndarray, " batch"]:
@@ -84,12 +93,13 @@ class Tuner:
             present = task.strengths[:, place].copy()
             if own := where.stop <= focus:
                 matrix = penalty.matrix(np.ones(unit.shape[1]), where)
-                near = (array[:, :focus] for array in (gradients, weights, free))
+                near = (array[..., :focus] for array in (gradients, noise, weights, free))
                 spectrum = evidence.own_spectrum(hessians, *near, where, matrix, present)
             else:
-                pencil, where = self.population.pencil(focus, place)
+                pencil, where, slopes = self.population.pencil(focus, place)
+                apart = noise[..., where] - noise[..., :focus] @ slopes
                 spectrum = evidence.shared_spectrum(
-                    pencil, hessians[:, 0, 0], gradients[:, where], pulls[:, where], present
+                    pencil, hessians[:, 0, 0], gradients[:, where], apart, pulls[:, where], present
                 )
             chosen, nats = evidence.best_strengths(spectrum, present, unit[:, place])
             task.strengths[:, place] = chosen
@@ -102,10 +112,19 @@ class Tuner:
 
 
 @compiled
-@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, 0))
+@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, 0, 0, 0))
 def _local(
-    objective: Objective, weights: Array, loss: Evaluation, hessian: Array
-) -> tuple[Array, Array, Array]:
-    """The objective's gradient, the penalty's part of it, and the objective's Hessian."""
+    objective: Objective,
+    weights: Array,
+    value: Array,
+    by_block: Array,
+    counts: Array,
+    hessian: Array,
+) -> tuple[Array, ...]:
+    """The objective's gradient, each block's deviation from its share, the penalty's part of the
+    gradient, and the Hessian."""
+    loss, shares = Evaluation(value, by_block.sum(axis=0)), counts / counts.sum()
+    noise = (by_block - shares[:, None] * loss.gradient) * objective.task.free
+    noise *= objective.profile(loss)[1] / jnp.sqrt(jnp.maximum(1 - shares @ shares, 0.5))
     pull = objective.penalty.pull(objective.task.strengths, weights)
-    return objective.evaluate(weights, loss).gradient, pull, objective.hessian(loss, hessian)
+    return objective.evaluate(weights, loss).gradient, noise, pull, objective.hessian(loss, hessian)
