@@ -1,6 +1,13 @@
 """Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
 
 from neurojax import bases
+from neurojax.analysis.bands import band
+from neurojax.analysis.coefficients import coefficient_table
+from neurojax.analysis.comparison import compare, sweep
+from neurojax.analysis.connectivity import connectivity
+from neurojax.analysis.hypotheses import likelihood_ratio_test, wald_test
+from neurojax.analysis.intervals import confidence_intervals, delta_method
+from neurojax.analysis.validation import cross_validate, penalty_path
 from neurojax.core import likelihoods, links
 from neurojax.core.quasi_newton import quasi_newton
 from neurojax.data.recording import Recording
@@ -13,7 +20,16 @@ from neurojax.model.families import Bernoulli, Binomial, Gaussian, NegativeBinom
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import ElasticNet, GroupLasso, Lasso, Ridge, Roughness
 from neurojax.model.problem import Problem
-from neurojax.model.terms import Coupling, Filter, History, Linear, Offset, Peristimulus, Smooth
+from neurojax.model.terms import (
+    Coupling,
+    Custom,
+    Filter,
+    History,
+    Linear,
+    Offset,
+    Peristimulus,
+    Smooth,
+)
 
 __version__ = "0.1.0"
 
@@ -23,6 +39,7 @@ __all__ = [
     "Binomial",
     "Coupling",
     "Curve",
+    "Custom",
     "ElasticNet",
     "Events",
     "Filter",
@@ -43,9 +60,20 @@ __all__ = [
     "Roughness",
     "Signal",
     "Smooth",
+    "band",
     "bases",
+    "coefficient_table",
+    "compare",
+    "confidence_intervals",
+    "connectivity",
+    "cross_validate",
+    "delta_method",
     "fit",
+    "likelihood_ratio_test",
     "likelihoods",
     "links",
+    "penalty_path",
     "quasi_newton",
+    "sweep",
+    "wald_test",
 ]

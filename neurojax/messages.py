@@ -30,3 +30,9 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def aligned(rows: list) -> list[str]:
+    """A line for each row, with the cells in columns."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]

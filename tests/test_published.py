@@ -21,8 +21,10 @@ def test_place_cell_in_centimetres(data):
         found = np.concatenate([w.ravel() for w in result.params.values()])
         np.testing.assert_allclose(found, weights, rtol=0, atol=1e-6)
         assert result.aic[0] == pytest.approx(aic, abs=1e-5)
-    peak = fit(nj.Smooth("x", nj.bases.Polynomial(2)), rec).tuning_curve("x", at=[63.16296])
-    assert peak.values[0, 0] == pytest.approx(11.2855, abs=1e-4)
+    result = fit(nj.Smooth("x", nj.bases.Polynomial(2)), rec)
+    assert result.tuning_curve("x", at=[63.16296]).values[0, 0] == pytest.approx(11.2855, abs=1e-4)
+    errors = np.concatenate([error.ravel() for error in result.standard_errors().values()])
+    np.testing.assert_allclose(errors, [1.837613, 0.056152, 0.000423], rtol=0, atol=1e-6)
 
 
 def test_subthalamic_neuron(data):
@@ -59,3 +61,14 @@ def test_retinal_history_weights(retina):
     assert result.params["intercept"][0] == pytest.approx(-3.503099, abs=1e-6)
     np.testing.assert_allclose(weights[0, [3, 5]], [-2.011738, -0.806494], atol=1e-6)
     np.testing.assert_allclose(lags[result.unbounded["history"][0]], [0.001, 0.002, 0.003, 0.005])
+    errors = result.standard_errors()
+    assert errors["intercept"][0] == pytest.approx(0.040667, abs=1e-6)
+    expected = [np.nan, np.nan, np.nan, 0.578618, np.nan, 0.318658]
+    np.testing.assert_allclose(errors["history"][0, :6], expected, atol=1e-6)
+
+
+def test_retinal_order_sweep(retina):
+    found = nj.sweep(nj.GLM(nj.History(nj.bases.Lags(30))), retina)
+    assert found.best[0] == 7
+    expected = [7035.319, 6999.342, 6850.075, 6856.457]
+    np.testing.assert_allclose(found.aic[0, [0, 1, 7, 14]], expected, atol=1e-3)

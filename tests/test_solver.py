@@ -13,7 +13,7 @@ import neurojax as nj
 from benchmarks.reference import DenseProblem, flat_weights
 from benchmarks.workloads import WORKLOADS
 from neurojax.core.curvature import SampledGram, SummedGram
-from neurojax.core.objective import Loss
+from neurojax.core.objective import Loss, Target
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import Device
 
@@ -87,7 +87,7 @@ def test_hessians(x64, gram, tolerance):
     expected = jax.hessian(lambda w: problem.objective(layout.unpack(jnp.tile(w, (3, 1))))[1])(
         weights
     )
-    found = jax.jit(lambda loss: loss.hessian(weights, 1, gram))(
+    found = jax.jit(lambda loss: loss.hessian(weights, Target(1), gram))(
         Loss(problem.design, problem.family)
     )
     np.testing.assert_allclose(

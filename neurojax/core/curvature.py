@@ -1,6 +1,8 @@
 """`X.T @ diag(c) @ X` for a neuron's focus: the intercept, its own columns and some shared."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +19,8 @@ class SummedGram:
     """A sum over one bin in `stride`, so never more than `stride` times the truth.
 
     With `paired`, the products of the shared columns are formed first. That serves many neurons
-    with one matrix product, and pays where they outnumber the columns.
+    with one matrix product, and pays where they outnumber the columns. Otherwise most of the
+    upper triangle is skipped.
     """
 
     n_shared: int
@@ -33,20 +36,24 @@ class SummedGram:
 
         return jax.tree.map(keep, chunk) if self.stride > 1 else chunk
 
-    def start(self, size: int, capacity: int, like: Array) -> Float[Array, " entry"]:
+    def start(self, size: int, capacity: int, like: Array) -> Any:
         """An empty sum, for a focus of `size` columns."""
-        return jnp.zeros(self._positions(size).max() + 1)
+        if self.paired:
+            return jnp.zeros(self._positions(size).max() + 1)
+        return tuple(jnp.zeros((stop - start, stop)) for start, stop in pairwise(_band_edges(size)))
 
-    def add(
-        self, total: Array, index: Array, rows: Chunk, curvature: Array
-    ) -> Float[Array, " entry"]:
+    def add(self, total: Array, index: Array, rows: Chunk, curvature: Array) -> Any:
         """Take in one chunk."""
-        shared = jnp.vstack(
-            [jnp.ones_like(rows.shared, shape=len(curvature)), rows.shared[: self.n_shared]]
-        )
+        ones = jnp.ones_like(rows.shared, shape=len(curvature))
+        constant = ones if rows.constant is None else rows.constant
+        shared = jnp.vstack([constant, rows.shared[: self.n_shared]])
         if not self.paired:
             columns = jnp.vstack([shared[:1], rows.own, shared[1:]])
-            return total + ((columns * curvature) @ columns.T).ravel()
+            bands = pairwise(_band_edges(len(columns)))
+            return tuple(
+                part + (columns[start:stop] * curvature) @ columns[:stop].T
+                for part, (start, stop) in zip(total, bands, strict=True)
+            )
         first, second = np.triu_indices(len(shared))
         own = rows.own * curvature
         parts = [curvature @ (shared[first] * shared[second]).T, own @ shared.T, own @ rows.own.T]
@@ -54,12 +61,13 @@ class SummedGram:
 
     def finish(self, total: Array, size: int) -> Float[Array, "focus focus"]:
         """The matrix."""
-        return self.stride * total[self._positions(size)]
+        if self.paired:
+            return self.stride * total[self._positions(size)]
+        lower = jnp.vstack([jnp.pad(band, ((0, 0), (0, size - band.shape[1]))) for band in total])
+        return self.stride * jnp.where(np.tri(size, dtype=bool), lower, lower.T)
 
     def _positions(self, size: int) -> Int[np.ndarray, "focus focus"]:
-        """Where each entry of the matrix lies in the sum."""
-        if not self.paired:
-            return np.arange(size**2).reshape(size, size)
+        """Where each entry of the matrix lies in a paired sum."""
         own, shared = np.arange(1, size - self.n_shared), np.r_[0, size - self.n_shared : size]
         pairs = shared[np.array(np.triu_indices(len(shared)))]
         grids = (
@@ -106,6 +114,11 @@ class SampledGram:
 
 
 Gram = SummedGram | SampledGram
+
+
+def _band_edges(size: int) -> list[int]:
+    """Bands of rows, each taken only up to the diagonal. Narrower ones would multiply slowly."""
+    return np.linspace(0, size, 1 + min(max(size // 120, 1), 8)).round().astype(int).tolist()
 
 
 def _pick(

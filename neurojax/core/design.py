@@ -33,6 +33,7 @@ class Chunk(NamedTuple):
     label: Int[Array, "*neuron time"] | None = None  # each bin's fold
     row: Int[Array, "*neuron time"] | None = None  # each bin's place in the whole design
     inputs: tuple[Float[Array, "*neuron channel time"], ...] = ()  # of terms that are not linear
+    constant: Float[Array, "*neuron time"] | None = None  # the intercept's column, if not ones
 
     def of(self, neuron: Int[Array, ""], held_out: Int[Array, ""] | None = None) -> "Chunk":
         """One neuron's part, with the bins labelled `held_out` not scored."""
@@ -86,7 +87,8 @@ class Design:
         """`X.T @ values`, for one neuron."""
         own = jnp.dot(rows.own, values, precision="highest")
         shared = jnp.dot(values, rows.shared.T, precision=self.precision)
-        return jnp.concatenate([values.sum()[None], own, shared])
+        intercept = values.sum() if rows.constant is None else values @ rows.constant
+        return jnp.concatenate([intercept[None], own, shared])
 
 
 class Part(Design, eqx.Module):

@@ -79,8 +79,10 @@ class Loss(eqx.Module):
     design: Design
     likelihood: Likelihood
 
-    def predictor(self, rows: Chunk, weights: Float[Array, " weight"]) -> Float[Array, " time"]:
-        """What the likelihood is a function of."""
+    def predictor(
+        self, rows: Chunk, weights: Float[Array, " weight"], linked: bool = True
+    ) -> Float[Array, " time"]:
+        """What the likelihood is a function of. Unless `linked`, before a learned link."""
         return self.design.predictor(rows, weights)
 
     def linearized(self, rows: Chunk, weights: Float[Array, " weight"]) -> tuple[Chunk, Array]:

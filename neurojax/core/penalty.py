@@ -71,6 +71,11 @@ class FlatPenalty(NamedTuple):
         kept = jnp.where(size > threshold, 1 - threshold / size, 0)
         return weights * jnp.where(self.sparse > 0, kept, 1)
 
+    def critical(self, gradient: Weights) -> Float[Array, ""]:
+        """The least strength at which the corners withstand a gradient."""
+        assert self.sparse is not None
+        return self._group_norms(jnp.where(self.sparse > 0, gradient / self.sparse, 0)).max()
+
     def even_out(self, stiffness: Weights) -> Weights:
         """Averaged within each group, so that a group shrinks as one."""
         if self.sparse is None or self.group is None:

@@ -33,6 +33,7 @@ class Recording:
     coverage: Coverage | None
     tracks: dict[str, Track]
     left_out: dict[str, int] = field(default_factory=dict)
+    trains: SpikeTrains | None = None  # the exact times, if they were given
     _resampled: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -68,7 +69,9 @@ class Recording:
         coverage = trains.coverage(observed, bins) if observed else None
         store, left_out = trains.count(bins, coverage)
         tracks = {name: _timed_track(name, s, bins, order) for name, s in _items(signals)}
-        return cls(bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out)
+        return cls(
+            bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out, trains
+        )
 
     @classmethod
     def from_bins(

@@ -1,15 +1,24 @@
 """A term's weights as the filter or the tuning curve that they stand for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from neurojax.data.recording import Recording
-from neurojax.fitting import evaluation
 from neurojax.fitting.device import exact_arithmetic
-from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, TimeCourse, Timed
+from neurojax.fitting.evaluation import Median
+from neurojax.model.features import (
+    Expanded,
+    Feature,
+    Filtered,
+    FrozenTerm,
+    Learned,
+    TimeCourse,
+    Timed,
+)
 from neurojax.model.problem import Params, Problem
 
 _GRID_POINTS = {1: 200, 2: 50}  # along each dimension; 20 for more dimensions
@@ -34,25 +43,70 @@ def over_time(term: FrozenTerm, weights: np.ndarray, dt: float) -> Curve:
     return Curve((first + np.arange(len(feature.kernel))) * dt, weights @ feature.kernel.T)
 
 
-def tuning(
-    problem: Problem, rec: Recording, params: Params, name: str, at: ArrayLike | None
-) -> Curve:
-    """The mean response against a term's input, with the rest of the predictor at its median."""
-    term, family = problem.design.layout[name], problem.family
-    x, columns = _columns(term, rec, at)
-    weights = params[name]
-    leading = weights.shape[: weights.ndim - len(term.feature.channels + term.feature.functions)]
-    effect = np.tensordot(weights.reshape(*leading, -1), columns, axes=(-1, -1))
-    groups = np.ones((1, rec.n_bins), dtype=bool)
-    if term.by is not None and term.by.levels:
-        groups = term.by.read(rec)[rec.span.start : rec.span.stop, 0] == np.c_[: term.by.width]
-    others = params | {name: np.zeros_like(weights)}
-    rest = np.stack([evaluation.median_predictor(problem, others, bins) for bins in groups], axis=1)
-    predictor = effect + rest.reshape(*rest.shape, *[1] * (effect.ndim - 2))
-    attempts = np.nanmean(rec.signal(family.attempts_signal)) if family.attempts_signal else None
-    with exact_arithmetic():
-        mean = np.asarray(family.mean(predictor, attempts))
-    return Curve(x, mean / rec.dt if family.counts else mean)
+class Tuning:
+    """The predictor against a term's input, with the rest of it at its median.
+
+    Attributes:
+        x: The points.
+        predictor: For each neuron, then for each level or channel of `by=`, then at each point.
+        rests: The rest of the predictor, for each level of a condition in `by=`, or else for all.
+    """
+
+    def __init__(
+        self, problem: Problem, rec: Recording, params: Params, name: str, at: ArrayLike | None
+    ) -> None:
+        self._problem, self._rec, self._term = problem, rec, problem.layout[name]
+        term, self._weights = self._term, problem.layout.pack(params, np)
+        self.x, self._columns = _columns(term, rec, at)
+        weights = self._weights[:, problem.layout.slices[name]]
+        if isinstance(term.feature, Learned):
+            effect = self._by_module(term.feature.apply)
+            # A module need not vanish at zero weights, so it is left out altogether.
+            others = problem.with_layout(problem.layout.without(name)), params
+        else:
+            by = term.shape[: len(term.shape) - len(term.feature.channels + term.feature.functions)]
+            effect = np.tensordot(weights.reshape(len(weights), *by, -1), self._columns, (-1, -1))
+            others = problem, params | {name: np.zeros_like(params[name])}
+        groups = np.ones((1, rec.n_bins), dtype=bool)
+        if term.by is not None and term.by.levels:
+            groups = term.by.read(rec)[rec.span.start : rec.span.stop, 0] == np.c_[: term.by.width]
+        self._others = others[0].layout
+        self.rests = [Median(*others, bins) for bins in groups]
+        rest = np.stack([median.value for median in self.rests], axis=1)
+        self.predictor = effect + rest.reshape(*rest.shape, *[1] * (effect.ndim - 2))
+
+    def mean(self, predictor: Float[np.ndarray, "neuron ..."]) -> Float[np.ndarray, "neuron ..."]:
+        """Through the link: in spikes a second, or for the Gaussian family as a response."""
+        family, rec, flat = self._problem.family, self._rec, predictor.reshape(len(predictor), -1)
+        attempts = np.nanmean(rec.signal(name)) if (name := family.attempts_signal) else None
+        with exact_arithmetic():
+            for feature, where in self._problem.layout.learned:
+                if feature.source is None:
+                    flat = jax.vmap(feature.apply)(self._weights[:, where], flat)
+            mean = np.asarray(family.mean(flat, attempts)).reshape(predictor.shape)
+        return mean / rec.dt if family.counts else mean
+
+    def columns(self) -> Float[np.ndarray, "neuron point column"]:
+        """The derivatives of one level's curve in that level's weights."""
+        if isinstance(self._term.feature, Learned):
+            columns = self._by_module(jax.jacfwd(self._term.feature.apply))
+            return columns.reshape(len(columns), -1, columns.shape[-1])
+        columns = self._columns.reshape(-1, self._columns.shape[-1])
+        return np.broadcast_to(columns, (len(self._weights), *columns.shape))
+
+    def rest_gradients(self) -> Float[np.ndarray, "neuron level weight"]:
+        """The derivatives of the rest in the other terms' weights."""
+        layout, name = self._problem.layout, self._term.name
+        zeros = {name: layout.unpack(np.zeros_like(self._weights))[name]}
+        gradients = (self._others.unpack(median.gradient()) | zeros for median in self.rests)
+        return np.stack([layout.pack(gradient, np) for gradient in gradients], axis=1)
+
+    def _by_module(self, function: Any) -> np.ndarray:
+        weights = self._weights[:, self._problem.layout.slices[self._term.name]]
+        points = self._columns.reshape(-1, self._columns.shape[-1])
+        with exact_arithmetic():
+            values = np.asarray(jax.jit(jax.vmap(function, (0, None)))(weights, points))
+        return values.reshape(len(values), *self._columns.shape[:-1], *values.shape[2:])
 
 
 def _columns(

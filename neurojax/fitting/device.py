@@ -125,6 +125,13 @@ class Device:
         )
 
 
+@contextlib.contextmanager
+def solving(memory: str | float | None) -> Iterator[Device]:
+    """The device, under the settings that a solver needs."""
+    with exact_arithmetic(), quiet_blas():
+        yield Device.default(memory)
+
+
 def _parse_bytes(memory: str | float) -> float:
     match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*([a-z]*)\s*", str(memory).lower())
     size = float(match[1]) * _BYTES.get(match[2] or "b", 0) if match else 0

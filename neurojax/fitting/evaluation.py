@@ -1,5 +1,6 @@
 """Fitted weights applied to a recording, in float64, with NumPy results."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,15 +10,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from neurojax.core import links
-from neurojax.core.design import Chunk
+from neurojax.core.design import Chunk, Part
 from neurojax.core.objective import where_scored
-from neurojax.fitting.device import exact_arithmetic, optimized
+from neurojax.fitting.device import Device, compiled, exact_arithmetic, optimized, total_over
+from neurojax.fitting.solver.solve import Solution
 from neurojax.fitting.solver.survey import Survey
 from neurojax.model import problem as problems
 from neurojax.model.binding import spread_chunks
 from neurojax.model.families import Family
-from neurojax.model.problem import Params, Problem, map_bins
-from neurojax.model.streaming import StreamedDesign
+from neurojax.model.problem import Params, Problem, each_neuron
 
 
 class Scores(NamedTuple):
@@ -28,49 +29,98 @@ class Scores(NamedTuple):
     response: Float[Any, " neuron"]
     n_bins: Float[Any, " neuron"]
 
+    def bits(self, family: Family) -> Float[np.ndarray, "*fold neuron"]:
+        """The gain over the constant, for each spike or else each bin; NaN if there is none."""
+        amount = self.response if family.counts else self.n_bins
+        gain = (self.log_likelihood - self.constant_log_likelihood) / np.log(2)
+        return np.divide(gain, amount, out=np.full_like(gain, np.nan), where=amount > 0)
+
+
+class Deviances(NamedTuple):
+    """Twice the kernel's shortfall from a perfect fit's."""
+
+    fitted: Float[Any, " neuron"]
+    constant: Float[Any, " neuron"]
+
+
+def parameters(problem: Problem, solution: Solution) -> Params:
+    """The weights by name, and the family's own parameters at their best for them."""
+    params, family, totals = (
+        problem.layout.unpack(solution.weights.copy()),
+        problem.family,
+        solution.totals,
+    )
+    if family.searched or not family.extra_parameters:
+        return params | {name: values.copy() for name, values in solution.extra.items()}
+    loss = _total(problem, params, _loss)
+    return params | family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
+
 
 def scores(problem: Problem, params: Params, training: Survey) -> Scores:
     """The log-likelihood of the fit, and that of a constant at the training mean."""
-    family = problem.family
-    mean, extra = family.constant(
-        training.response, training.sum_of_squares, training.n_bins, training.attempts
+    return _total(problem, params, _scores, *_constant(problem.family, training))
+
+
+def deviances(problem: Problem, params: Params, training: Survey) -> Deviances:
+    """Of the fit, and of a constant at the training mean."""
+    return _total(problem, params, _deviances, _constant(problem.family, training)[0])
+
+
+def _constant(family: Family, totals: Survey) -> tuple[Any, Params]:
+    return family.constant(totals.response, totals.sum_of_squares, totals.n_bins, totals.attempts)
+
+
+def _loss(family: Family, rows: Chunk, predictor: Array, extra: Params) -> Array:
+    return -where_scored(rows, family.kernel, predictor).sum()
+
+
+def _scores(
+    family: Family, rows: Chunk, predictor: Array, extra: Params, mean: Array, plain: Params
+) -> Scores:
+    unlinked, constant = family.with_link(links.identity), jnp.full_like(predictor, mean)
+    return Scores(
+        where_scored(rows, partial(family.log_likelihood, **extra), predictor).sum(),
+        where_scored(rows, partial(unlinked.log_likelihood, **plain), constant).sum(),
+        where_scored(rows, lambda _, response, __: response, predictor).sum(),
+        rows.scored.sum(dtype=float),
     )
+
+
+def _deviances(
+    family: Family, rows: Chunk, predictor: Array, extra: Params, mean: Array
+) -> Deviances:
+    unlinked = family.with_link(links.identity)
+
+    def total(family: Family, at: Array) -> Array:
+        return 2 * where_scored(rows, partial(family.kernel, **extra), at).sum()
+
+    perfect = total(unlinked, rows.response / jnp.maximum(family.attempts(rows.attempts), 1.0))
+    constant = total(unlinked, jnp.full_like(predictor, mean))
+    return Deviances(perfect - total(family, predictor), perfect - constant)
+
+
+def _total(problem: Problem, params: Params, function: Any, *per_neuron: Any) -> Any:
+    """The sum of `function` over the chunks from the first scored bin to the last."""
+    busy = np.flatnonzero(np.asarray(problem.design.scored).any(axis=1))
+    first, last = busy[[0, -1]] if busy.size else (0, 0)
+    design, step = replace(problem.design, n_chunks=np.int32(last + 1)), Device.default().threads
+    parts = [Part(design, np.int32(first + i), step) for i in range(min(step, last + 1 - first))]
     with exact_arithmetic():
-        return jax.device_get(_scores(problem.design, family, params, mean, extra))
+        return total_over(parts, _sum, problem.family, params, function, per_neuron)
 
 
-@optimized
-def _scores(design: StreamedDesign, family: Family, params: Params, *constant: Any) -> Scores:
-    def sums(rows: Chunk, predictor: Array, extra: Params, mean: Array, plain: Params) -> Scores:
-        def total(function: Any, at: Array = predictor) -> Array:
-            return where_scored(rows, function, at).sum()
-
-        unlinked = family.with_link(links.identity)
-        return Scores(
-            total(partial(family.log_likelihood, **extra)),
-            total(partial(unlinked.log_likelihood, **plain), jnp.full_like(predictor, mean)),
-            total(lambda _, response, __: response),
-            rows.scored.sum(dtype=float),
-        )
-
-    extra = {name: params[name] for name in family.extra_parameters}
-    return jax.tree.map(partial(jnp.sum, axis=0), map_bins(design, params, sums, extra, *constant))
+@partial(optimized, static_argnums=3)
+def _sum(part: Any, family: Family, params: Params, function: Any, per_neuron: Any) -> Any:
+    extra = {name: params[name] for name in family.extra_parameters if name in params}
+    _, of_chunk = each_neuron(
+        part.whole, family, params, partial(function, family), extra, *per_neuron
+    )
+    of_chunk = jax.jit(of_chunk)  # traced once, for its shapes and for the loop
+    zeros = jax.tree.map(jnp.zeros_like, of_chunk.eval_shape(part.abstract_chunk()))
+    return part.fold(lambda total, _, chunk: jax.tree.map(jnp.add, total, of_chunk(chunk)), zeros)
 
 
-def best_extra(problem: Problem, params: Params, totals: Survey) -> Params:
-    """The family's own parameters, at their best for these weights."""
-    with exact_arithmetic():
-        loss = np.asarray(_loss(problem.design, problem.family, params))
-    return problem.family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
-
-
-@optimized
-def _loss(design: StreamedDesign, family: Family, params: Params) -> Float[Array, " neuron"]:
-    sums = map_bins(design, params, lambda rows, at: where_scored(rows, family.kernel, at).sum())
-    return -sums.sum(axis=0)
-
-
-_predict = optimized(problems.predict)
+_predict = optimized(problems.predict, static_argnums=4)
 
 
 def predict(
@@ -83,16 +133,30 @@ def predict(
     return means
 
 
-def median_predictor(
-    problem: Problem, params: Params, bins: Bool[np.ndarray, " time"]
-) -> Float[np.ndarray, " neuron"]:
-    """The median of the linear predictor over some bins, from chunks spread through them."""
-    scored = np.asarray(problem.design.scored)
-    wanted = np.zeros_like(scored)
-    wanted.flat[problem.rows[bins]] = True
-    wanted = wanted & scored if (wanted & scored).any() else scored
-    chunks = spread_chunks(wanted, 32)
-    with exact_arithmetic():
-        sample = np.asarray(_predict(problem.design, None, params, chunks))
-    once = np.diff(chunks, prepend=-1) > 0
-    return np.median(sample[(wanted[chunks] & once[:, None]).ravel()], axis=0)
+class Median:
+    """The median of the predictor over some bins, from chunks spread through them."""
+
+    def __init__(self, problem: Problem, params: Params, bins: Bool[np.ndarray, " time"]) -> None:
+        wanted = np.asarray(problem.only(bins).design.scored)
+        wanted = wanted if wanted.any() else np.asarray(problem.design.scored)
+        chunks = spread_chunks(wanted, 32)
+        self._inputs = (problem.design, problem.family, params, chunks)
+        self._counted = (wanted[chunks] & (np.diff(chunks, prepend=-1) > 0)[:, None]).ravel()
+        with exact_arithmetic():
+            self._sample = np.asarray(_predict(*self._inputs, False))[self._counted]
+        self.value: Float[np.ndarray, " neuron"] = np.median(self._sample, axis=0)
+
+    def gradient(self) -> Float[np.ndarray, "neuron weight"]:
+        """In the weights: the mean row of the tenth of the bins that are nearest to the median."""
+        distance = np.abs(self._sample - self.value)
+        near = distance <= np.quantile(distance, 0.1, axis=0)
+        shares = np.zeros((len(self._counted), len(self.value)))
+        shares[self._counted] = near / near.sum(axis=0).clip(1)
+        with exact_arithmetic():
+            return np.array(_mean_row(*self._inputs, shares))
+
+
+@compiled
+def _mean_row(design: Any, family: Family, params: Params, chunks: Array, shares: Array) -> Array:
+    _, pull_back = jax.vjp(lambda p: problems.predict(design, family, p, chunks, False), params)
+    return design.layout.pack(pull_back(shares)[0])

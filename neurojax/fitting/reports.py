@@ -1,11 +1,12 @@
 """A fit in words: its warnings and its summary."""
 
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neurojax.messages import counted, listing
+from neurojax.messages import aligned, counted, listing, warn
 from neurojax.model.penalties import FrozenPenalty
 
 if TYPE_CHECKING:
@@ -27,10 +28,7 @@ def findings(fit: "Fit") -> list[str]:
     """One sentence for each kind of thing that the user should know."""
     found, label, identification = [], fit.layout.label, fit.solution.identification
 
-    def units(which: np.ndarray) -> str:
-        names = listing(fit.unit_ids[i] for i in np.flatnonzero(which))
-        return f"{which.sum()} of {counted(len(which), 'unit')} ({names})"
-
+    units = partial(_units, fit.unit_ids)
     for word, meaning in _STATUSES.items():
         if (which := fit.status == word).any():
             found.append(f"{units(which)} {meaning} (status {word!r}).")
@@ -50,10 +48,35 @@ def findings(fit: "Fit") -> list[str]:
         weights = listing(map(label, np.flatnonzero(unbounded.any(axis=0)).tolist()))
         found.append(
             f"In {units(unbounded.any(axis=1))} some weights have no finite estimate, since no "
-            f"spike falls under them: {weights}. The likelihood is at its supremum, but their "
-            "values mean only a rate of zero. See fit.unbounded; a penalty makes them finite."
+            f"spike falls under them (or every bin has one): {weights}. The likelihood is at its "
+            "supremum, but their values mean only certainty. See fit.unbounded; a penalty makes "
+            "them finite."
         )
     return found
+
+
+def warn_if_short(unit_ids: list, status: np.ndarray) -> None:
+    """For many fits of one population. `status` is `(fit, neuron)`."""
+    if (short := np.isin(status, ["pass limit", "stalled"]).any(axis=0)).any():
+        warn(f"{_units(unit_ids, short)} {_SHORT} in some of the fits. Add a penalty.")
+
+
+def warn_if_unbounded_in_folds(unit_ids: list, solutions: list) -> None:
+    """A weight that silences bins in some folds only is met by a held-out spike."""
+    masks = np.array([solution.identification.unbounded for solution in solutions])
+    silent = np.array([solution.status == "silent" for solution in solutions])
+    uneven = (masks.any(axis=0) != masks.all(axis=0)).any(axis=1) | (silent.any(0) != silent.all(0))
+    if uneven.any():
+        warn(
+            f"In {_units(unit_ids, uneven)} a held-out spike falls where training gave a rate of "
+            "zero, and scores very badly. Give every term a penalty, or leave out units with so "
+            "few spikes."
+        )
+
+
+def _units(unit_ids: list, which: np.ndarray) -> str:
+    names = listing(unit_ids[i] for i in np.flatnonzero(which))
+    return f"{which.sum()} of {counted(len(which), 'unit')} ({names})"
 
 
 def summary(fit: "Fit", most: int) -> str:
@@ -67,7 +90,7 @@ def summary(fit: "Fit", most: int) -> str:
     ]
     terms = [["term", "kind", "weights", "penalty"]]
     terms += [["intercept", "", "1", ""]] * fit.model.intercept
-    for spec, term in zip(fit.model.terms, fit.layout.terms, strict=True):
+    for spec, term in zip(fit.model.terms, fit.layout.terms, strict=False):  # a link has no spec
         kind = type(spec).__name__ + (f" by {spec.by}" if spec.by else "")
         shape = "" if term.role == "offset" else " x ".join(map(str, term.shape or (1,)))
         terms.append([term.name, kind, shape, _penalty(term.penalty)])
@@ -77,11 +100,12 @@ def summary(fit: "Fit", most: int) -> str:
         "status": fit.status,
         "spikes" if family.counts else "sum": [f"{n:.8g}" for n in fit.solution.totals.response],
         "log-likelihood": [f"{value:.2f}" for value in fit.log_likelihood()],
-        "AIC": [f"{value:.2f}" for value in fit.aic],
         f"training bits/{per}": [f"{value:.3f}" for value in fit.score()],
     }
+    if fit.unpenalized:  # otherwise it takes Hessians, which may cost ten fits
+        columns["AIC"] = [f"{value:.2f}" for value in fit.aic]
     neurons = [list(columns), *zip(*(cells[:most] for cells in columns.values()), strict=True)]
-    lines += ["", *_table(terms), "", *_table(neurons)]
+    lines += ["", *aligned(terms), "", *aligned(neurons)]
     lines += [f"... and {rec.n_neurons - most} more units"] * (rec.n_neurons > most)
     return "\n".join(lines + [f"\n{finding}" for finding in findings(fit)])
 
@@ -92,8 +116,3 @@ def _penalty(penalty: FrozenPenalty | None) -> str:
     low, high = np.min(penalty.strength), np.max(penalty.strength)
     strength = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
     return f"{penalty.kind}({strength})" + ", chosen" * penalty.chosen
-
-
-def _table(rows: list) -> list[str]:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]

@@ -1,8 +1,9 @@
 """The `Fit`: fitted weights, and what follows from them. Results are NumPy, neuron first."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -11,8 +12,12 @@ from numpy.typing import ArrayLike
 from neurojax.data.recording import Recording
 from neurojax.fitting import curves, evaluation, reports
 from neurojax.fitting.curves import Curve
+from neurojax.fitting.device import Device
+from neurojax.fitting.information import Informer, Method
+from neurojax.fitting.posterior import Posterior, posteriors
 from neurojax.fitting.solver.solve import Solution
 from neurojax.messages import listing
+from neurojax.model.features import Learned
 from neurojax.model.glm import GLM
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Problem
@@ -27,29 +32,54 @@ class Fit:
     Attributes:
         model: What was fitted.
         recording: The training data.
+        memory: The working memory, as it was given to `fit`. It holds for Hessians too.
     """
 
     model: GLM
     recording: Recording
     problem: Problem
     solution: Solution
+    memory: str | float | None
+    _kept: dict[Method, list[Posterior]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, model: GLM, rec: Recording, problem: Problem, solution: Solution, memory: Any
+    ) -> "Fit":
+        """With the strengths that the solver used put into the problem."""
+        layout = problem.layout.with_strengths(solution.strengths)
+        return cls(model, rec, problem.with_layout(layout), solution, memory)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": {}}
 
     @property
     def layout(self) -> Layout:
         """The terms, as frozen on the training data."""
-        return self.problem.design.layout
+        return self.problem.layout
 
     @property
     def unit_ids(self) -> list[Hashable]:
         return self.recording.unit_ids
 
     @cached_property
-    def params(self) -> dict[str, np.ndarray]:
-        """Each term's weights, by name, in the user's units; and the Gaussian `"variance"`."""
-        params = self.layout.unpack(self.solution.weights.copy())
-        if self.solution.extra or not self.model.family.extra_parameters:
-            return params | self.solution.extra
-        return params | evaluation.best_extra(self.problem, params, self.solution.totals)
+    def params(self) -> dict[str, Any]:
+        """Each term's weights, by name, in the user's units; and the family's own parameters."""
+        return evaluation.parameters(self.problem, self.solution)
+
+    @property
+    def strengths(self) -> dict[str, Float[np.ndarray, " neuron"]]:
+        """Each penalized term's strength, whether given or chosen."""
+        layout, strengths = self.layout, self.solution.strengths
+        return {
+            t.name: strengths[:, layout.place(t.name)].copy() for t in layout.terms if t.penalty
+        }
+
+    def module(self, name: str, neuron: int) -> Any:
+        """The trained module of a `Custom` term, or of `"link"`, for the neuron at an index."""
+        if not isinstance(feature := self.layout[name].feature, Learned):
+            raise ValueError(f"Term {name!r} has no module. Its weights are params[{name!r}].")
+        return feature.skeleton.module(self.solution.weights[neuron, self.layout.slices[name]])
 
     @property
     def status(self) -> np.ndarray:
@@ -63,7 +93,7 @@ class Fit:
 
     @property
     def unbounded(self) -> dict[str, Bool[np.ndarray, "neuron ..."]]:
-        """Like `params`: True for a weight with no finite estimate, as no spike falls under it."""
+        """Like `params`: True for a weight with no finite estimate."""
         return self.layout.unpack(self.solution.identification.unbounded)
 
     @property
@@ -71,16 +101,83 @@ class Fit:
         """The number of independent parameters. A penalized weight counts in full."""
         return self.solution.identification.n_parameters + len(self.model.family.extra_parameters)
 
+    @cached_property
+    def degrees_of_freedom(self) -> Float[np.ndarray, " neuron"]:
+        """The effective number of parameters. Under a penalty it needs every neuron's Hessian."""
+        if self.unpenalized:
+            return self.n_parameters.astype(float)
+        freedom = [posterior.degrees_of_freedom for posterior in self.posteriors()]
+        return np.add(freedom, len(self.model.family.extra_parameters))
+
+    @property
+    def unpenalized(self) -> bool:
+        """Whether this is plain maximum likelihood."""
+        return not any(term.penalty for term in self.layout.terms)
+
     @property
     def aic(self) -> Float[np.ndarray, " neuron"]:
-        """`2 * n_parameters - 2 * log_likelihood`."""
-        return 2 * self.n_parameters - 2 * self.log_likelihood()
+        """`2 * degrees_of_freedom - 2 * log_likelihood`."""
+        return 2 * self.degrees_of_freedom - 2 * self.log_likelihood()
 
     @property
     def bic(self) -> Float[np.ndarray, " neuron"]:
-        """`log(scored bins) * n_parameters - 2 * log_likelihood`."""
+        """`log(scored bins) * degrees_of_freedom - 2 * log_likelihood`."""
         n_bins = np.maximum(self.solution.totals.n_bins, 1)
-        return np.log(n_bins) * self.n_parameters - 2 * self.log_likelihood()
+        return np.log(n_bins) * self.degrees_of_freedom - 2 * self.log_likelihood()
+
+    def standard_errors(
+        self, *, information: str = "expected", cluster: Any = None
+    ) -> dict[str, Any]:
+        """Like `params`. NaN for a weight that the data do not determine, or that is under a lasso.
+
+        Under a penalty it is the posterior deviation, with the penalty as the prior.
+
+        Args:
+            information: `"expected"` or `"observed"` Fisher information.
+            cluster: For sandwich errors, which hold where the model is not quite right: `"trial"`,
+                or the length in seconds of blocks that are about independent.
+        """
+        pairs = ((p.variances, p.extra) for p in self.posteriors(information, cluster))
+        weights, extra = (np.sqrt(part) for part in zip(*pairs, strict=True))
+        names = self.model.family.extra_parameters
+        return self.layout.unpack(weights) | dict(zip(names, extra.T, strict=True))
+
+    def covariance(
+        self, *names: str, information: str = "expected", cluster: Any = None
+    ) -> Float[np.ndarray, "neuron weight weight"]:
+        """Of the named terms' weights, flattened and side by side; by default, of every term's."""
+        where = self.layout.indices(*names)
+        covariances = np.empty((len(self.unit_ids), len(where), len(where)))
+        for into, posterior in zip(covariances, self.posteriors(information, cluster), strict=True):
+            unknown = 0 * posterior.variances[where]
+            into[:] = posterior.covariance[np.ix_(where, where)] + unknown + unknown[:, None]
+        return covariances
+
+    def posteriors(self, information: str = "expected", cluster: Any = None) -> Iterator[Posterior]:
+        """Each neuron's uncertainty in turn. The last method's is kept, if memory allows."""
+        method, device = Method(information, cluster), Device.default(self.memory)
+        if method in self._kept:
+            return iter(self._kept[method])
+        self._kept.clear()
+        informer = Informer(
+            self.problem, self.recording, self.solution, self.params, method, device
+        )
+        each = posteriors(informer, self.problem, self.solution, self.params)
+        if 8 * (1 + bool(cluster)) * len(self.unit_ids) * self.layout.size**2 > device.memory / 4:
+            return each
+        return iter(self._kept.setdefault(method, list(each)))
+
+    def deviance(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
+        """Twice the log-likelihood's shortfall from a perfect fit's, at the fitted dispersion.
+
+        For the Gaussian family it is the sum of squared residuals.
+        """
+        return self._if_fitted(self._deviances(rec).fitted)
+
+    def pseudo_r2(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
+        """The share that is explained of the deviance of a constant at the training mean."""
+        fitted, constant = self._deviances(rec)
+        return self._if_fitted(1 - fitted / np.where(constant > 1e-4, constant, np.nan))
 
     def bind(self, rec: Recording | None = None) -> Problem:
         """The differentiable problem on a recording, with the terms as frozen in training."""
@@ -108,10 +205,7 @@ class Fit:
 
         It is NaN for a neuron with no spike in `rec`. For the Gaussian family it is bits a bin.
         """
-        scores = self._scores(rec)
-        amount = scores.response if self.model.family.counts else scores.n_bins
-        gain = self._if_fitted(scores.log_likelihood - scores.constant_log_likelihood) / np.log(2)
-        return np.divide(gain, amount, out=np.full_like(gain, np.nan), where=amount > 0)
+        return self._if_fitted(self._scores(rec).bits(self.model.family))
 
     def predict(self, rec: Recording | None = None) -> Float[np.ndarray, "time neuron"]:
         """The expected response in each bin, given the true past. Rows match `rec.responses`.
@@ -139,8 +233,8 @@ class Fit:
         `by=`, over that level's bins. For the Gaussian family the values are responses. `at` is
         `(point,)` or `(point, dimension)`; the default is a grid over the training range.
         """
-        x, values = curves.tuning(self.problem, self.recording, self.params, name, at)
-        return Curve(x, self._if_fitted(values.T).T)
+        tuning = curves.Tuning(self.problem, self.recording, self.params, name, at)
+        return Curve(tuning.x, self._if_fitted(tuning.mean(tuning.predictor).T).T)
 
     def summary(self, most: int = 20) -> str:
         """The terms, the findings, and a table of the first `most` neurons."""
@@ -151,6 +245,9 @@ class Fit:
 
     def _if_fitted(self, values: Float[np.ndarray, " neuron"]) -> Float[np.ndarray, " neuron"]:
         return np.where(self.status == "unobserved", np.nan, values)
+
+    def _deviances(self, rec: Recording | None) -> evaluation.Deviances:
+        return evaluation.deviances(self.bind(rec), self.params, self.solution.totals)
 
     def _scores(self, rec: Recording | None) -> evaluation.Scores:
         if rec is None or rec is self.recording:

@@ -9,11 +9,11 @@ array([[1., 0., 0., 0., 0.],
 """
 
 import dataclasses
-import math
 import operator
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
@@ -111,8 +111,13 @@ class Matrix(Basis):
     array: Float[np.ndarray, "lag function"]
 
     def __init__(self, array: ArrayLike) -> None:
-        values = np.array(array, dtype=np.float64)
-        if values.ndim not in (1, 2) or not values.size or not np.isfinite(values).all():
+        traced = isinstance(array, jax.core.Tracer)
+        values: Any = array if traced else np.array(array, dtype=np.float64)
+        if (
+            values.ndim not in (1, 2)
+            or not values.size
+            or not (traced or np.isfinite(values).all())
+        ):
             raise ValueError(f"Matrix needs a finite (lag, function) array; got {values.shape}.")
         self.array = values.reshape(len(values), -1)
 
@@ -175,7 +180,7 @@ class Bounded(Basis):
 
     def over_time(self, dt: float, span: float | None = None) -> Float[np.ndarray, "lag function"]:
         centres = _bin_centres(self, span if self.span is None else self.span, dt)
-        return np.asarray(dataclasses.replace(self, span=len(centres) * dt)(centres))
+        return dataclasses.replace(self, span=len(centres) * dt)(centres)
 
 
 class Indicators(Bounded):
@@ -195,12 +200,12 @@ class LogCosine(Bounded):
     `offset` spaces them more evenly. The default is 0.1, or more where the bins are too coarse.
     """
 
-    offset: float | None = eqx.field(static=True, default=None)
+    offset: Any = None
 
     def on_unit_interval(self, u: Points) -> Values:
-        xp: Any = u.__array_namespace__()
-        offset = self.offset or 0.1
-        position = xp.log1p(u / offset) / math.log1p(1 / offset) * (self.n + 1)
+        offset = 0.1 if self.offset is None else self.offset
+        xp: Any = (u / offset).__array_namespace__()
+        position = xp.log1p(u / offset) / xp.log1p(1 / offset) * (self.n + 1)
         return (1 + xp.cos(np.pi / 2 * (position[:, None] - np.arange(self.n)).clip(-2, 2))) / 2
 
     def over_time(self, dt: float, span: float | None = None) -> Float[np.ndarray, "lag function"]:
@@ -236,12 +241,11 @@ class BSpline(Bounded):
 class GaussianBumps(Bounded):
     """`n` Gaussians, evenly spaced from end to end, whose deviation is `width` spacings."""
 
-    width: float = eqx.field(static=True, default=0.75)
+    width: Any = 0.75
 
     def on_unit_interval(self, u: Points) -> Values:
-        xp: Any = u.__array_namespace__()
-        distance = u[:, None] * max(self.n - 1, 1) - np.arange(self.n)
-        return xp.exp(-0.5 * (distance / self.width) ** 2)
+        distance = (u[:, None] * max(self.n - 1, 1) - np.arange(self.n)) / self.width
+        return distance.__array_namespace__().exp(-0.5 * distance**2)
 
 
 class Polynomial(Bounded):

@@ -16,6 +16,7 @@ from neurojax.core import likelihoods, links
 from neurojax.core.links import Link
 from neurojax.data.recording import Recording
 from neurojax.messages import listing
+from neurojax.model.modules import LearnedLink, as_link
 
 SILENCE = 1e-6  # the spikes that a silent neuron is expected to fire in all its training data
 
@@ -23,9 +24,12 @@ Nonlinearity = str | Link | Callable[[Array], Array]
 
 
 class Family(eqx.Module):
-    """A distribution of responses. `link` is a name, or your own elementwise JAX nonlinearity."""
+    """A distribution of responses. `link` is a name, or your own elementwise JAX nonlinearity.
 
-    link: Nonlinearity = eqx.field(static=True)
+    If that is an Equinox module with floating arrays, each neuron learns its own copy.
+    """
+
+    link: Nonlinearity = eqx.field(static=True, converter=as_link)
 
     named_links: ClassVar[dict[str, Link]]
     counts: ClassVar[bool] = True
@@ -52,6 +56,8 @@ class Family(eqx.Module):
             return self.named_links[self.link]
         if isinstance(self.link, Link):
             return self.link
+        if isinstance(self.link, LearnedLink):  # the predictor has been through it already
+            return links.identity
         known = (link for link in self.named_links.values() if link.mean is self.link)
         return next(known, Link(self.link))
 
@@ -94,6 +100,10 @@ class Family(eqx.Module):
         """From sums over the bins: the best constant output of the link, and extra parameters."""
         return total.clip(min=SILENCE) / n_bins.clip(min=1), {}
 
+    def noise(self, extra: dict[str, Any]) -> Any:
+        """What the kernel is divided by in the log-likelihood."""
+        return 1.0
+
     def with_link(self, link: Nonlinearity) -> "Family":
         """This family under another link."""
         family = copy.copy(self)
@@ -123,7 +133,7 @@ class Poisson(Family):
     Under `"identity"` a negative predictor means a rate of zero.
     """
 
-    link: Nonlinearity = eqx.field(static=True, default="exp")
+    link: Nonlinearity = eqx.field(static=True, converter=as_link, default="exp")
     named_links: ClassVar[dict[str, Link]] = {
         "exp": links.exp,
         "log": links.exp,
@@ -149,7 +159,7 @@ class NegativeBinomial(Family):
     `link` is `"exp"`, `"softplus"` or a function.
     """
 
-    link: Nonlinearity = eqx.field(static=True, default="exp")
+    link: Nonlinearity = eqx.field(static=True, converter=as_link, default="exp")
     named_links: ClassVar[dict[str, Link]] = {
         name: link for name, link in Poisson.named_links.items() if name != "identity"
     }
@@ -257,7 +267,7 @@ class Gaussian(Family):
     `link` is `"identity"`, `"exp"`, `"softplus"` or a function.
     """
 
-    link: Nonlinearity = eqx.field(static=True, default="identity")
+    link: Nonlinearity = eqx.field(static=True, converter=as_link, default="identity")
     named_links: ClassVar[dict[str, Link]] = Poisson.named_links | {"identity": links.identity}
     counts: ClassVar[bool] = False
     extra_parameters: ClassVar[tuple[str, ...]] = ("variance",)
@@ -278,6 +288,9 @@ class Gaussian(Family):
         mean = total / n_bins.clip(min=1)
         loss = (sum_of_squares - total * mean).clip(min=0) / 2
         return mean, self.best_extra(loss, n_bins, sum_of_squares)
+
+    def noise(self, extra: dict[str, Any]) -> Any:
+        return extra["variance"]
 
     def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
         return n_bins / 2 * jnp.log(self.best_extra(loss, n_bins, sum_of_squares)["variance"])

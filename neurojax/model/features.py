@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from neurojax.core.design import filter_blocks
 from neurojax.model.bases import Basis, Polynomial
+from neurojax.model.modules import Skeleton
 from neurojax.model.penalties import FrozenPenalty
 from neurojax.model.sources import Source
 
@@ -82,6 +84,48 @@ class Expanded(Feature):
     def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
         values = self._values(read)
         return self.basis(values if len(self.functions) > 1 else values[:, 0]).T[None]
+
+
+class Learned(Feature):
+    """A user's module, whose parameters are the weights. Its columns are zero: see `LearnedLoss`.
+
+    With no source, it is the link.
+    """
+
+    skeleton: Skeleton = eqx.field(static=True)
+    initial: Float[np.ndarray, "*neuron parameter"]
+    filler: Float[np.ndarray, " channel"]  # a valid input, for the bins that are not scored
+
+    @property
+    def functions(self) -> tuple[int, ...]:
+        return self.initial.shape[-1:]
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def bounded(self) -> bool:
+        return True
+
+    @property
+    def sums_to_one(self) -> bool:
+        return False
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        return jnp.zeros((1, *self.functions, len(self._values(read))), "float32")
+
+    def inputs(self, read: Reader, scored: Bool[Array, " time"]) -> Float[Array, "channel time"]:
+        """The source's values."""
+        return jnp.where(scored, self._values(read).T, self.filler[:, None])
+
+    def apply(
+        self, weights: Float[Array, " parameter"], inputs: Float[Array, "point *channel"]
+    ) -> Float[Array, " point"]:
+        """The module's output at each point."""
+        shape = () if self.source is None else self.source.shape
+        outputs = jax.vmap(self.skeleton.module(weights))(inputs.reshape(-1, *shape))
+        return outputs.reshape(len(inputs))
 
 
 class Timed(Feature):
@@ -162,8 +206,18 @@ class FrozenTerm(eqx.Module):
 
     @property
     def held(self) -> bool:
-        """Whether a penalty gives every weight a finite, unique estimate."""
-        return self.penalty is not None and self.penalty.proper
+        """Whether a penalty gives every weight a finite, unique estimate; or no column can tell."""
+        return isinstance(self.feature, Learned) or bool(self.penalty and self.penalty.proper)
+
+    @property
+    def by_evidence(self) -> bool:
+        """Whether the evidence chooses its strength. A penalty with corners has none."""
+        return self.penalty is not None and self.penalty.chosen and not self.penalty.lasso
+
+    @property
+    def sparse(self) -> bool:
+        """Whether its penalty has corners, and so sets weights to exactly zero."""
+        return self.penalty is not None and self.penalty.lasso > 0
 
     def with_penalty(self, penalty: FrozenPenalty | None) -> "FrozenTerm":
         """The same columns under another penalty."""

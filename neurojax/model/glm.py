@@ -3,11 +3,14 @@
 from collections import Counter
 
 import equinox as eqx
+import numpy as np
 
 from neurojax.data.recording import Recording
 from neurojax.model.binding import CHUNK, stream
 from neurojax.model.families import Family, Poisson
+from neurojax.model.features import FrozenTerm, Learned
 from neurojax.model.layout import Layout
+from neurojax.model.modules import LearnedLink
 from neurojax.model.problem import Problem
 from neurojax.model.terms import Summand, Term
 
@@ -46,6 +49,7 @@ class GLM(eqx.Module):
         self.family = family or Poisson()
         self.intercept, self.drop_edges = bool(intercept), bool(drop_edges)
         names = Counter([t.name for t in self.terms] + ["intercept", *self.family.extra_parameters])
+        names["link"] += isinstance(self.family.link, LearnedLink)
         if taken := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"The name {taken[0]!r} is used twice. Give one of the terms name=.")
 
@@ -57,6 +61,9 @@ class GLM(eqx.Module):
                 "Recording.from_spikes or Recording.from_bins."
             )
         terms = tuple(term.freeze(rec) for term in self.terms)
+        if isinstance(link := self.family.link, LearnedLink):
+            feature = Learned(None, link.skeleton, link.initial, np.zeros(0))
+            terms += (FrozenTerm("link", "shared", feature, None, None),)
         layout = Layout(terms, self.intercept, rec.n_neurons)
         if layout.size > MAX_WEIGHTS:
             widest = max(layout.weighted, key=lambda term: term.size)

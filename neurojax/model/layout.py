@@ -7,12 +7,15 @@ from itertools import accumulate
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from neurojax.core.penalty import FlatPenalty
-from neurojax.model.features import FrozenTerm
+from neurojax.messages import listing
+from neurojax.model.features import FrozenTerm, Learned
+from neurojax.model.penalties import FrozenPenalty
 
 
 def _sorted(terms: tuple[FrozenTerm, ...], *roles: str) -> list[FrozenTerm]:
@@ -43,6 +46,12 @@ class Layout(eqx.Module):
     def weighted(self) -> list[FrozenTerm]:
         """The terms that have weights, in flat order."""
         return _sorted(self.terms, "own") + self.shared
+
+    @property
+    def learned(self) -> list[tuple[Learned, slice]]:
+        """The user's modules, with where their weights lie. A link comes last."""
+        pairs = ((term.feature, term.name) for term in self.terms)
+        return [(f, self.slices[name]) for f, name in pairs if isinstance(f, Learned)]
 
     @property
     def n_own(self) -> int:
@@ -92,6 +101,21 @@ class Layout(eqx.Module):
                 free[:, self.slices[term.name]] = sources != np.arange(self.n_neurons)[:, None]
         return free
 
+    def initial(self) -> Float[np.ndarray, "neuron weight"]:
+        """Zeros, but for the modules' starting values."""
+        weights = np.zeros((self.n_neurons, self.size))
+        for feature, where in self.learned:
+            weights[:, where] = feature.initial
+        return weights
+
+    def indices(self, *names: str) -> Int[np.ndarray, " weight"]:
+        """The flat indices of some terms' weights, or of all, in the order of `unpack`."""
+        known = self.unpack(np.arange(self.size))
+        for name in set(names) - set(known):
+            raise KeyError(f"No term {name!r} has weights; these do: {list(known)}.")
+        leaves = jax.tree.leaves([known[name] for name in names or known])
+        return np.concatenate([np.empty(0, int), *map(np.ravel, leaves)])
+
     def where(self, test: Callable[[FrozenTerm], Any]) -> Bool[np.ndarray, " weight"]:
         """The weights of the terms that pass a test."""
         mask = np.zeros(self.size, dtype=bool)
@@ -119,6 +143,15 @@ class Layout(eqx.Module):
 
         return replace(self, terms=tuple(map(updated, self.terms)))
 
+    def with_penalty(self, name: str, penalty: FrozenPenalty | None) -> "Layout":
+        """The same columns, with one term under another penalty."""
+        terms = (t.with_penalty(penalty) if t is self[name] else t for t in self.terms)
+        return replace(self, terms=tuple(terms))
+
+    def without(self, name: str) -> "Layout":
+        """The other terms."""
+        return replace(self, terms=tuple(term for term in self.terms if term.name != name))
+
     def penalty(self, xp: Any = np) -> FlatPenalty:
         """The penalties at a strength of one, in the user's units."""
         place, group = np.zeros(self.size, np.int32), np.arange(self.size, dtype=np.int32)
@@ -142,28 +175,38 @@ class Layout(eqx.Module):
         return FlatPenalty(place, quadratic, ridge + sparse, corners, group if grouped else None)
 
     def unpack(self, flat: Any) -> dict[str, Any]:
-        """`(neuron, weight)` as an array for each term, by name."""
-        named = {"intercept": flat[:, 0]} if self.intercept else {}
-        weighted = (term for term in self.terms if term.role != "offset")
-        return named | {
-            t.name: flat[:, self.slices[t.name]].reshape(-1, *t.shape) for t in weighted
-        }
+        """`(..., weight)` as an array for each term, by name; for a module, as its arrays."""
+        named = {"intercept": flat[..., 0]} if self.intercept else {}
+        for term in self.terms:
+            if term.role != "offset":
+                weights = flat[..., self.slices[term.name]].reshape(*flat.shape[:-1], *term.shape)
+                learned = isinstance(term.feature, Learned)
+                named[term.name] = term.feature.skeleton.arrays(weights) if learned else weights  # type: ignore[attr-defined]
+        return named
 
-    def pack(self, params: dict[str, Any]) -> Float[Array, "neuron weight"]:
+    def pack(self, params: dict[str, Any], xp: Any = jnp) -> Float[Any, "neuron weight"]:
         """The inverse of `unpack`, with zeros for the weights that are not free."""
         n = self.n_neurons
-        for name, expected in self.unpack(np.broadcast_to(0, (n, self.size))).items():
-            if name not in params or jnp.shape(params[name]) != expected.shape:
-                got = jnp.shape(params[name]) if name in params else "none"
-                raise ValueError(f"params[{name!r}] must have shape {expected.shape}; got {got}.")
-        parts = [params["intercept"][:, None] if self.intercept else jnp.zeros((n, 1), "float32")]
-        flat = jnp.hstack(parts + [params[term.name].reshape(n, -1) for term in self.weighted])
-        return jnp.where(self.free(), jnp.pad(flat, ((0, 0), (0, self.size - flat.shape[1]))), 0)
+        for name, template in self.unpack(np.broadcast_to(0, (n, self.size))).items():
+            got, expected = (
+                list(map(np.shape, jax.tree.leaves(x))) for x in (params.get(name), template)
+            )
+            if got != expected:
+                raise ValueError(
+                    f"params[{name!r}] must have shape {listing(expected)}; got "
+                    f"{listing(got) or 'none'}."
+                )
+        parts = [params["intercept"] if self.intercept else xp.zeros(n, "float32")]
+        parts += jax.tree.leaves([params[term.name] for term in self.weighted])
+        flat = xp.hstack([part.reshape(n, -1) for part in parts])
+        return xp.where(self.free(), xp.pad(flat, ((0, 0), (0, self.size - flat.shape[1]))), 0)
 
     def label(self, index: int) -> str:
         """A flat weight's name, as it is indexed in `fit.params` after the neuron."""
         for term in self.weighted:
             if (where := self.slices[term.name]).start <= index < where.stop:
+                if isinstance(term.feature, Learned):
+                    return term.name + term.feature.skeleton.labels[index - where.start]
                 position = np.unravel_index(index - where.start, term.shape) if term.shape else ()
                 return term.name + (str([int(i) for i in position]) if position else "")
         return "intercept"

@@ -121,6 +121,9 @@ class StreamedDesign(Design, eqx.Module):
             attempts=Feature(self.attempts)(read)[0].astype(dtype) if self.attempts else None,
             label=None if self.labels is None else self.labels[index][None],
             row=(index * n_rows + jnp.arange(n_rows)).astype(jnp.int32)[None],
+            inputs=tuple(
+                f.inputs(read, scored)[None].astype(dtype) for f, _ in layout.learned if f.source
+            ),
         )
 
     def reader(self, index: Int[Array, ""]) -> Reader:

@@ -8,7 +8,8 @@ import numpy as np
 
 from neurojax.data.recording import Recording
 from neurojax.model.bases import Basis, Product
-from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, TimeCourse
+from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, Learned, TimeCourse
+from neurojax.model.modules import Skeleton
 from neurojax.model.penalties import Penalty, Ridge, Roughness
 from neurojax.model.sources import Source
 
@@ -60,7 +61,9 @@ class Term(Summand):
     def __post_init__(self) -> None:
         kind = type(self).__name__
         signal = getattr(self, "signal", kind.lower())
-        names = signal if isinstance(signal, tuple) and isinstance(self, Smooth) else [signal]
+        names = (
+            signal if isinstance(signal, tuple) and isinstance(self, Smooth | Custom) else [signal]
+        )
         if not all(isinstance(name, str) for name in [*names, "" if self.by is None else self.by]):
             raise TypeError(
                 f"{kind} takes a signal by name. Put its values, all its channels together, in the "
@@ -128,6 +131,14 @@ class Offset(Term):
         return Feature(source)
 
 
+def _names(names: Any) -> Any:
+    return tuple(names) if isinstance(names, list) else names
+
+
+def _width(rec: Recording, names: tuple[str, ...]) -> int:
+    return sum(math.prod(rec.track(name).values.shape[1:]) for name in names)
+
+
 class Smooth(Term):
     """A tuning curve: a smooth function of a signal's present value.
 
@@ -136,18 +147,16 @@ class Smooth(Term):
     chosen from the data; a polynomial has none.
     """
 
-    signal: str | tuple[str, ...] = eqx.field(
-        static=True, converter=lambda names: tuple(names) if isinstance(names, list) else names
-    )
+    signal: str | tuple[str, ...] = eqx.field(static=True, converter=_names)
     basis: Basis
     penalty: Choice = eqx.field(kw_only=True, default="auto")
 
     def usual_penalty(self, feature: Feature) -> Penalty | None:
-        return Roughness(order=2, ridge=0.01) if feature.bounded else None
+        return Roughness(order=2, ridge=0.1) if feature.bounded else None
 
     def feature(self, rec: Recording) -> Feature:
         names = (self.signal,) if isinstance(self.signal, str) else self.signal
-        width = sum(math.prod(rec.track(name).values.shape[1:]) for name in names)
+        width = _width(rec, names)
         basis = self.basis
         if len(basis.shape) == 1 and 1 < width <= 3:
             basis = Product(*[basis] * width)
@@ -191,6 +200,31 @@ class Filter(Term):
         return Filtered(source, self.basis.over_time(rec.dt), first, source.shape)
 
 
+class Custom(Term):
+    """Your own Equinox module, from a signal's value in one bin to a number on the link's scale.
+
+    Each neuron gets a copy, and its floating arrays are that neuron's weights. They start as given;
+    with `per_neuron`, each array has a leading axis of one start for each neuron. Several signals,
+    named in a tuple, arrive as one vector.
+    """
+
+    signal: str | tuple[str, ...] = eqx.field(static=True, converter=_names)
+    module: Any
+    per_neuron: bool = eqx.field(static=True, kw_only=True, default=False)
+
+    def feature(self, rec: Recording) -> Feature:
+        if self.by:
+            raise ValueError("A module takes no by=. Give it that signal too, in a tuple of names.")
+        if isinstance(self.signal, str):
+            source = Source.of(rec, self.signal)
+        else:
+            source = Source(self.signal, (_width(rec, self.signal),))
+        skeleton, initial = Skeleton.of(self.module, rec.n_neurons if self.per_neuron else None)
+        skeleton.check(source.shape)
+        values = source.expand(source.read(rec)[rec.span.start : rec.span.stop])
+        return Learned(source, skeleton, initial, values[np.isnan(values).any(axis=1).argmin()])
+
+
 class Peristimulus(Term):
     """A function of the time since each trial's start. With no span it covers the longest trial."""
 
@@ -200,7 +234,12 @@ class Peristimulus(Term):
         edges = rec.bins.edges
         trained = (edges[1:] > rec.span.start) & (edges[:-1] < rec.span.stop)
         kernel = self.basis.over_time(rec.dt, rec.bins.lengths[trained].max() * rec.dt)
-        return TimeCourse(Source(()), kernel, 0, bool(np.allclose(kernel.sum(axis=1), 1)))
+        return TimeCourse(
+            Source(()),
+            kernel,
+            0,
+            isinstance(kernel, np.ndarray) and bool(np.allclose(kernel.sum(axis=1), 1)),
+        )
 
 
 class History(Term):

@@ -10,6 +10,7 @@ from neurojax.core import links
 from neurojax.fitting.device import compiled
 from neurojax.fitting.solver.survey import Survey
 from neurojax.model.families import Family
+from neurojax.model.modules import LearnedLink
 
 _GRID = np.r_[np.geomspace(1e12, 1e-9, 4000), -np.geomspace(1e-9, 1e12, 4000)]  # of predictors
 
@@ -25,7 +26,7 @@ def best_constant(
         margin = 0.1 * np.sqrt(totals.sum_of_squares / n_bins)
         output = output.clip(outputs[0] + margin, outputs[-1] - margin)
     nearest = np.interp(output, outputs, np.arange(len(outputs))).round().astype(int)
-    curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6) / extra.get("variance", 1)
+    curvature = np.maximum(curvatures[nearest] * totals.attempts, 1e-6) / family.noise(extra)
     # Where the rate can reach zero, no bin may start there.
     offset = (
         totals.least_offset if family.nonlinearity == links.rectified else totals.offset / n_bins
@@ -55,6 +56,8 @@ def can_be_silenced(family: Family) -> bool:
 
 @lru_cache(maxsize=32)
 def _on_grid(family: Family) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(family.link, LearnedLink):
+        family = family.with_link(family.link.__call__)
     return jax.device_get(_output_and_curvature(family, _GRID))
 
 

@@ -114,7 +114,13 @@ class _Slots:
         for batch, hessian in self._over(passes.hessian, running, sizes, gram, "convex"):
             self.hessians[batch] = hessian
         self.metrics, self.fresh, self.flat = _refresh(
-            self.objectives, self.weights, self.loss, self.hessians, self.states.value, self.metrics
+            self.objectives,
+            self.weights,
+            self.loss,
+            self.hessians,
+            self.states.value,
+            self.metrics,
+            self.stage.damping,
         )
 
     def step(self, tolerance: float) -> Int[np.ndarray, " slot"]:
@@ -129,7 +135,7 @@ class _Slots:
 
 
 @partial(compiled, donate_argnums=5)
-@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, 0, 0, 0))
+@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, 0, 0, 0, None))
 def _refresh(
     objective: Objective,
     weights: Float[Array, " weight"],
@@ -137,9 +143,10 @@ def _refresh(
     hessian: Float[Array, "focus focus"],
     best_value: Float[Array, ""],
     metric: OwnMetric,
+    damping: Any,
 ) -> tuple[OwnMetric, Bool[Array, ""], Bool[Array, ""]]:
     """A slot's metric, remade if that is sound; whether it was; and whether it is flat anywhere."""
-    focus, damping = len(hessian), 8 * jnp.finfo(hessian.dtype).eps
+    focus, damping = len(hessian), damping + 8 * jnp.finfo(hessian.dtype).eps
     (value, gradient), task = objective.evaluate(weights, loss), objective.task
     reach = _REACH * jnp.sqrt(1 + task.sum_of_squares / task.n_bins) + jnp.abs(weights)
     least, free = (jnp.abs(gradient) / reach)[:focus], task.free[:focus]

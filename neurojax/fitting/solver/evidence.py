@@ -18,6 +18,7 @@ from neurojax.core.metric import Pencil
 
 _WEAKEST, _STRONGEST = 1e-3, 100.0  # against the unit strength; and against the greatest curvature
 _LONGEST_FALL = 30.0  # in one round, since the parabola holds only near by
+_SPREAD = 0.7  # of the log strength, about the usual one
 _NEGLIGIBLE = 1e-10
 
 
@@ -91,22 +92,30 @@ def overdispersion(
 
 
 def best_strengths(
-    spectrum: Spectrum, present: Float[np.ndarray, " task"], unit: Float[np.ndarray, " task"]
+    spectrum: Spectrum,
+    present: Float[np.ndarray, " task"],
+    unit: Float[np.ndarray, " task"],
+    usual: Float[np.ndarray, " task"] | None,
 ) -> tuple[Float[np.ndarray, " task"], Float[np.ndarray, " task"]]:
     """The strengths; and by how many nats the log-likelihood moves on the way to their optimum.
 
     The weights' prior deviation has itself an exponential prior, whose mean is that of the `unit`
-    strength. It decides for a neuron with very few spikes, whose evidence is flat.
+    strength. It decides for a neuron with very few spikes, whose evidence is flat. A `usual`
+    strength adds a log-normal prior about it.
     """
     squares, curvature = spectrum.pull**2, spectrum.curvature
     squares /= overdispersion(spectrum, present)[:, None]
     low = np.log(np.maximum(_WEAKEST * unit, present / _LONGEST_FALL))
-    high = np.maximum(np.log(_STRONGEST * np.maximum(curvature.max(axis=1), unit)), low)
+    high = np.maximum(np.log(_STRONGEST * np.maximum(curvature.max(axis=1, initial=0), unit)), low)
+
+    centre, weight = (0, 0) if usual is None else (np.log(usual), _SPREAD**-2)
 
     def evidence(level: np.ndarray) -> np.ndarray:
         strength = np.exp(level)[:, None]
         terms = squares / (curvature + strength) - np.log1p(curvature / strength)
-        return terms.sum(axis=1) / 2 - np.sqrt(unit / strength[:, 0])
+        return (terms.sum(axis=1) - weight * (level - centre) ** 2) / 2 - np.sqrt(
+            unit / strength[:, 0]
+        )
 
     grid, spacing = np.linspace(low, high, 12, retstep=True)
     level = np.choose(np.argmax([evidence(level) for level in grid], axis=0), grid)
@@ -114,8 +123,10 @@ def best_strengths(
         strength = np.exp(level)[:, None]
         shrunk, prior = strength / (curvature + strength), np.sqrt(unit / strength[:, 0])
         fit = squares * shrunk**2 / strength
-        slope = np.sum(1 - shrunk - fit, axis=1) + prior
-        bend = np.sum(shrunk * (1 - shrunk) + fit * (1 - 2 * shrunk), axis=1) + prior / 2
+        slope = np.sum(1 - shrunk - fit, axis=1) + prior - 2 * weight * (level - centre)
+        bend = (
+            np.sum(shrunk * (1 - shrunk) + fit * (1 - 2 * shrunk), axis=1) + prior / 2 + 2 * weight
+        )
         step = slope / np.maximum(bend, 2 * np.abs(slope) / (spacing + 1e-9) + 1e-300)
         level = np.clip(level + step, low, high)
     stiffness = curvature + present[:, None]

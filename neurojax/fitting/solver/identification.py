@@ -22,6 +22,7 @@ class Identification:
 
     Attributes:
         free: The weights that the solver moves.
+        seen: The weights that the model has, and whose columns are not zero, or are penalized.
         independent: The columns that are not zero, nor combinations of earlier ones.
         limits: Where a weight has no finite estimate, since its column has one sign and is zero at
             every spike, a value that silences every bin under it. Zero elsewhere.
@@ -34,6 +35,7 @@ class Identification:
     """
 
     free: Bool[np.ndarray, "neuron weight"]
+    seen: Bool[np.ndarray, "neuron weight"]
     independent: Bool[np.ndarray, " weight"]
     limits: Float[np.ndarray, "neuron weight"]
     n_parameters: Int[np.ndarray, " neuron"]
@@ -87,6 +89,7 @@ def identify(
     shared, own = unpenalized_shared(layout), np.arange(1, 1 + layout.n_own * watches_own(layout))
     watched, free = np.r_[own, shared], layout.free() & used
     free[:, watched] &= (totals.absolute > 0) | penalized[watched]
+    seen = free.copy()
     limits, evidence = np.zeros((2, *free.shape))
     silenced = (np.abs(totals.signed) > (1 - 1e-5) * totals.absolute) & (totals.at_spikes < 1e-18)
     typical = totals.sum_of_squares / np.maximum(totals.response, 1)  # a count; for linear links
@@ -116,7 +119,9 @@ def identify(
         shares /= np.where(found, shares[:, i], 1)[:, None]
         directions -= shares[..., None] * directions[:, i, None]
     flat = np.reshape(relations, (-1, layout.size))
-    return Identification(free, independent, limits, n_parameters, partitions, collinear, flat)
+    return Identification(
+        free, seen, independent, limits, n_parameters, partitions, collinear, flat
+    )
 
 
 def _dependencies(

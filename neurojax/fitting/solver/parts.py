@@ -10,6 +10,7 @@ from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Clusters, Loss
 from neurojax.fitting.device import Device, compiled, for_each
 from neurojax.fitting.solver.units import standardize
+from neurojax.model.learning import loss_on
 from neurojax.model.problem import Problem
 
 _STORED_SHARE = 0.6  # of the memory; the rest is room to work
@@ -31,11 +32,14 @@ class Parts:
     def losses(self, dtype: type, widen: bool = False) -> list[Loss]:
         """Each part's loss. With `widen`, columns held in float32 serve for float64."""
         if widen and self._dtype is np.float32:
-            return [Loss(Widened(design), self._family) for design in self._designs]
+            return [
+                loss_on(Widened(design), self._streamed.layout, self._family)
+                for design in self._designs
+            ]
         if dtype is not self._dtype:
             self._designs = []  # free the memory first
             self._dtype, self._designs = dtype, self._make(dtype)
-        return [Loss(design, self._family) for design in self._designs]
+        return [loss_on(design, self._streamed.layout, self._family) for design in self._designs]
 
     def blocks(self, count: int) -> Clusters:
         """So many equal stretches of time."""
@@ -45,7 +49,10 @@ class Parts:
         precision = self._device.precision if dtype is np.float32 else "highest"
         design = replace(self._streamed, dtype=dtype, precision=precision)
         parts = [Part(design, np.int32(first), self._n_parts) for first in range(self._n_parts)]
-        layout, own_at = design.layout, design.layout.own_among_shared()
+        layout, own_at = (
+            design.layout,
+            None if design.layout.learned else design.layout.own_among_shared(),
+        )
         per_neuron = (layout.n_own if own_at is None else 0) + (0.25 if design.small_counts else 1)
         numbers = design.scored.size * (layout.n_shared + layout.n_neurons * per_neuron)
         fits = numbers * np.dtype(dtype).itemsize <= _STORED_SHARE * self._device.memory

@@ -29,6 +29,7 @@ FIRM = 0.05  # with this much curvature, or ridge, a weight has a finite optimum
 _ELEMENTWISE = 200  # the cost of a bin's likelihood, or of gathering one number
 _SMALL = 1e9  # an exact Newton step for the whole population in some ten milliseconds
 _EVIDENCE_PASSES = 6  # the most that a Hessian of coupling may cost, to choose its strength
+_DAMPING = 1e-4  # a network has many directions that change nothing
 _MOST_STRIDE = 16  # a thinned Hessian may flatter by this factor, and the tolerance allows for it
 
 
@@ -52,6 +53,7 @@ class Stage:
         widens: Whether columns stored in float32 will do, if the arithmetic is in float64.
         rounding: The width over which the corner of the identity link is rounded.
         polish: The passes over which the tolerance eases to its final value.
+        damping: The share by which the Hessian's diagonal is raised.
         tolerance, memory, caution: As for `quasi_newton`.
     """
 
@@ -72,6 +74,7 @@ class Stage:
     widens: bool = False
     rounding: float = 0.0
     polish: int = 0
+    damping: float = 0.0
 
     def tolerance_at(self, n_passes: int) -> float:
         """Tighter at first, since Newton's method gains digits cheaply where it is quick."""
@@ -85,7 +88,7 @@ class Planner:
         self, layout: Layout, n_tasks: int, n_chunks: int, chunk: int, device: Device, counts: bool
     ) -> None:
         self.n_neurons, self.n_own, self.size = n_tasks, layout.n_own, layout.size
-        self.slices = layout.slices
+        self.slices, self.learns = layout.slices, bool(layout.learned)
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
         self.device, self.n_shared = device, layout.n_shared
         self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
@@ -96,6 +99,14 @@ class Planner:
 
     def stages(self, dtype: type, weak: Bool[np.ndarray, " weight"]) -> list[Stage]:
         """The default solver's stages. `weak` marks the weights that no firm penalty holds."""
+        if self.learns:  # its Hessian leaves out the modules' own curvature, which memory learns
+            settings: dict[str, Any] = {
+                "memory": 20,
+                "growth": 1.2,
+                "damping": _DAMPING,
+                "polish": 8,
+            }
+            return [replace(self._exact(few=False, polish=0), passes=2000, **settings)]
         if self.is_small:
             return [self._exact(few=False, polish=24)]
         exact, sampled = self._exact(few=True, polish=0), self._sampled()
@@ -133,9 +144,10 @@ class Planner:
 
     def stage_for_optimizer(self) -> Stage:
         """The one stage of the user's optimizer, where the Hessian serves to test convergence."""
-        gram = self._summed(self.n_shared, 1) if self.is_small else self._sampled()
+        gram = self._summed(self.n_shared, 1) if self.is_small or self.learns else self._sampled()
         interval = min(max(self._passes_for(gram), 1), 20)
         settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 3000, "interval": interval}
+        settings["damping"] = 100 * _DAMPING * self.learns
         return self._stage(gram, float, few=False, **settings)
 
     def covering(self, last: int) -> Stage:
@@ -152,7 +164,7 @@ class Planner:
         gram: Gram = self._summed(n_shared, 1) if ends else self._first_gram()
         if not ends and gram.n_shared == self.n_shared:
             gram = self._thinned(self.prefixes[-1])
-        if n_shared > 64 and self.n_rows * n_shared**2 > _SMALL / 10:
+        if not self.learns and n_shared > 64 and self.n_rows * n_shared**2 > _SMALL / 10:
             gram = replace(self._sampled(), n_shared=n_shared)
         return self._stage(gram, dtype, few=False, tolerance=0, passes=0)
 
@@ -179,7 +191,9 @@ class Planner:
         return min(max(power_of_two(rows / self.n_chunks / 1.4), 4), self.chunk)
 
     def _summed(self, n_shared: int, stride: int) -> SummedGram:
-        return SummedGram(n_shared, stride, paired=n_shared <= min(2 * self.n_neurons, 64))
+        return SummedGram(
+            n_shared, stride, paired=not self.learns and n_shared <= min(2 * self.n_neurons, 64)
+        )
 
     def _thinned(self, n_shared: int) -> SummedGram:
         rows = max(100 * (1 + self.n_own + n_shared), 2048)

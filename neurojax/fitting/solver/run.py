@@ -16,13 +16,14 @@ from neurojax.fitting.solver.parts import Parts
 from neurojax.fitting.solver.plan import FIRM, Planner, Stage
 from neurojax.fitting.solver.recession import receding
 from neurojax.fitting.solver.shared import Population
+from neurojax.fitting.solver.start import Yardsticks
 from neurojax.fitting.solver.steppers import (
     OptaxStepper,
     ProximalStepper,
     QuasiNewtonStepper,
     Stepper,
 )
-from neurojax.fitting.solver.tuning import Tuner, by_evidence
+from neurojax.fitting.solver.tuning import Tuner
 from neurojax.model.families import RoundedRectifier
 
 _BLOCKS = 8  # of time, to judge how far the likelihood can be trusted
@@ -47,17 +48,19 @@ class Run:
     mean: Float[np.ndarray, " task"]
 
     def to_optimum(
-        self, unit: Float[np.ndarray, "task term"] | None, optimizer: Any, max_passes: int | None
+        self, yardsticks: Yardsticks | None, optimizer: Any, max_passes: int | None
     ) -> None:
-        """With `unit` strengths, choose those that are left to the evidence."""
+        """With `yardsticks`, choose the strengths that are left to the evidence."""
         outcome, searching = self.outcome, self.objectives.task.target.extra is not None
         if optimizer is not None:
-            if searching or unit is not None:  # the user's optimizer moves only the weights
-                replace(self, outcome=Outcome(*map(np.copy, outcome))).to_optimum(unit, None, None)
+            if searching or yardsticks is not None:  # the user's optimizer moves only the weights
+                replace(self, outcome=Outcome(*map(np.copy, outcome))).to_optimum(
+                    yardsticks, None, None
+                )
             return self._through([self.planner.stage_for_optimizer()], max_passes, optimizer)
         tasks = np.flatnonzero(outcome.status == Status.RUNNING)
-        if searching or unit is not None:
-            self._tune(tasks, unit, max_passes)
+        if searching or yardsticks is not None:
+            self._tune(tasks, yardsticks, max_passes)
         self._through(self._stages(), max_passes)
         while searching and (tasks := self._disperse(tasks)).size:
             outcome.status[tasks] = Status.RUNNING
@@ -88,12 +91,14 @@ class Run:
     def _stages(self) -> list[Stage]:
         penalty, weakest = self.objectives.penalty, self.objectives.task.strengths.min(axis=0)
         weak = (weakest[penalty.term] * penalty.floor < FIRM) & self.found.independent
-        weak &= ~self.population.layout.where(lambda term: by_evidence(term) and term.held)
+        weak &= ~self.population.layout.where(lambda term: term.by_evidence and term.held)
         stages = self.planner.stages(self.population.dtype, weak=np.append(False, weak[1:]))
         rectified = self.objectives.likelihood.nonlinearity == links.rectified  # type: ignore
         return self.planner.round_corners(stages) if rectified else stages
 
-    def _tune(self, tasks: np.ndarray, unit: np.ndarray | None, max_passes: int | None) -> None:
+    def _tune(
+        self, tasks: np.ndarray, yardsticks: Yardsticks | None, max_passes: int | None
+    ) -> None:
         """Take turns: a few passes, then better strengths and extra parameters."""
         first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks
         layout, outcome = self.population.layout, self.outcome
@@ -104,10 +109,12 @@ class Run:
             moving = np.zeros(len(outcome.status), dtype=bool)
             if self.objectives.task.target.extra is not None:
                 moving[self._disperse(tasks, enough=0.1)] = True
-            if unit is not None:
-                stage = self.planner.for_evidence(filter(by_evidence, layout.weighted), first.dtype)
+            if yardsticks is not None:
+                stage = self.planner.for_evidence(
+                    (t for t in layout.weighted if t.by_evidence), first.dtype
+                )
                 tuner, losses = (
-                    Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), unit),
+                    Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), yardsticks),
                     self.parts.losses,
                 )
                 moving |= tuner.update(losses(first.dtype), self.objectives, outcome.weights, tasks)

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from neurojax.core.objective import Objective, Target, Task
+from neurojax.core.objective import BY_TASK, Evaluation, Objective, Target, Task
 from neurojax.core.quasi_newton import Status
-from neurojax.fitting.device import Device
-from neurojax.fitting.solver import start
+from neurojax.fitting.device import Device, compiled
+from neurojax.fitting.solver import passes, start
 from neurojax.fitting.solver.constant import best_constant
 from neurojax.fitting.solver.descent import Outcome
 from neurojax.fitting.solver.identification import Identification, identify
@@ -21,7 +21,6 @@ from neurojax.fitting.solver.plan import Planner
 from neurojax.fitting.solver.run import Run
 from neurojax.fitting.solver.shared import Population, mean_gram
 from neurojax.fitting.solver.survey import Survey, survey
-from neurojax.fitting.solver.tuning import by_evidence
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import Standardization
 
@@ -32,7 +31,7 @@ class Solution:
 
     Attributes:
         position: The weights in the solver's `units`.
-        strengths, unit_strengths: As from `Layout.strengths` and `start.unit_strengths`.
+        strengths, unit_strengths: As from `Layout.strengths` and `Yardsticks`.
         extra: The family's parameter that was searched for, if it has one.
     """
 
@@ -87,10 +86,10 @@ class Solver:
         n_parts = 1 if optimizer or planner.is_small else min(device.threads, planner.n_chunks)
         self.parts = Parts(problem, device, n_parts)
         self.penalty = self.layout.penalty().in_units(self.parts.units.scale)
-        folds: Any = [None] if design.labels is None else range(design.labels.max() + 1)
+        folds: Any = [None] if design.labels is None else range(int(design.labels.max()) + 1)
 
         # A Gaussian likelihood divides by its residuals, which float32 may lose altogether.
-        single = family.counts and not planner.is_small and optimizer is None
+        single = family.counts and not planner.is_small and optimizer is None and not planner.learns
         dtypes: list[type] = [np.float32, float] if single else [float]
         for self.dtype in dtypes:
             losses, rows = self.parts.losses(self.dtype), self._planner(1).surveyed_rows()
@@ -99,17 +98,18 @@ class Solver:
             self.found = identify(self.layout, self.totals, self.parts.units, family)
             self.gram = mean_gram(self.layout, self.totals, self.found.independent)
             scale = self.parts.units.scale
-            self.unit = start.unit_strengths(family, self.layout, self.totals, self.gram, scale)
-            self.strengths = start.starting_strengths(self.layout, self.unit)
+            self.yardsticks = start.Yardsticks.of(
+                family, self.layout, self.totals, self.gram, scale
+            )
             independent = all(len(columns) == 1 for columns in self.found.collinear)
             if self.dtype is float or (
-                independent and self._population(self.strengths).suits_float32()
+                independent and self._population(self.yardsticks.usual).suits_float32()
             ):
                 break
 
     def solve(self, variants: Sequence[Variant] = (Variant(),)) -> list[Solution]:
         """Minimize each neuron's objective in each variant, all in one batch."""
-        choosing = variants[0].strengths is None and any(map(by_evidence, self.layout.weighted))
+        choosing = variants[0].strengths is None and any(t.by_evidence for t in self.layout.terms)
         surveys, found = zip(*map(self._identify, variants), strict=True)
         tasks = list(map(self._tasks, variants, surveys, found))
         task = jax.tree.map(lambda *rows: np.concatenate(rows), *tasks)
@@ -121,10 +121,10 @@ class Solver:
         idle = unobserved | (silent & self.layout.intercept & self.family.counts)
         outcome = Outcome.at(weights, idle)
         objectives = Objective(self.family, self.penalty, task)
-        planner, unit = self._planner(len(variants)), np.tile(self.unit, (len(variants), 1))
+        planner = self._planner(len(variants))
         mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
         run = Run(self.parts, planner, population, self.found, objectives, outcome, mean)
-        run.to_optimum(unit if choosing else None, self.optimizer, self.max_passes)
+        run.to_optimum(self.yardsticks if choosing else None, self.optimizer, self.max_passes)
 
         ends = [outcome.status == status for status in (Status.CONVERGED, Status.STALLED)]
         words = ["unobserved", "silent", "converged", "stalled"]
@@ -148,11 +148,32 @@ class Solver:
                     position=position,
                     units=units,
                     strengths=task.strengths[rows],
-                    unit_strengths=self.unit,
+                    unit_strengths=self.yardsticks.unit,
                     extra={name: values[rows] for name, values in extra.items()},
                 )
             )
         return solutions
+
+    def critical(self, solution: Solution, name: str) -> Float[np.ndarray, " neuron"]:
+        """The least strength that keeps a sparse term at zero, given a solution without it."""
+        tasks, n = (
+            self._tasks(Variant(start=solution), self.totals, self.found),
+            len(solution.status),
+        )
+        sizes = self._planner(1).covering(0).batches
+        inputs = (
+            self.parts.losses(self.dtype),
+            solution.position,
+            tasks.target,
+            np.arange(n),
+            sizes,
+        )
+        objectives, strengths = Objective(self.family, self.penalty, tasks), np.zeros(n)
+        inside = self.layout.where(lambda term: term.name == name)
+        for batch, loss in passes.in_batches(passes.evaluate, *inputs):
+            some = objectives._replace(task=passes.rows_of(tasks, batch))
+            strengths[batch] = _critical(some, solution.position[batch], loss, inside)
+        return np.where(strengths > 0, strengths, 1)
 
     def _planner(self, n_variants: int) -> Planner:
         design = self.problem.design
@@ -171,7 +192,7 @@ class Solver:
         held_out = np.full(n, variant.held_out, np.int32) if len(self.by_fold) > 1 else None
         extra = near.extra if near else {name: np.zeros(n)} if name else None
         target = Target(np.arange(n, dtype=np.int32), held_out, extra or None)
-        usual = near.strengths if near else self.strengths
+        usual = near.strengths if near else self.yardsticks.usual
         strengths = usual if variant.strengths is None else variant.strengths
         return Task(target, found.free, strengths, totals.n_bins, totals.sum_of_squares)
 
@@ -179,7 +200,7 @@ class Solver:
         self, strengths: Float[np.ndarray, "task term"], choosing: bool = False
     ) -> Population:
         varies = np.ptp(strengths, axis=0) > 0
-        varies[1:] |= np.array([choosing and by_evidence(t) for t in self.layout.weighted], bool)
+        varies[1:] |= np.array([choosing and t.by_evidence for t in self.layout.weighted], bool)
         curvature, typical = (
             best_constant(self.family, self.totals)[1],
             np.median(strengths, axis=0),
@@ -199,3 +220,9 @@ class Solver:
         alike &= (near.status == "converged") & (totals.sum_of_squares > 0)
         alike[list(near.identification.receding)] = False
         return np.where(alike[:, None] & found.free, near.position, cold)
+
+
+@compiled
+@partial(jax.vmap, in_axes=(BY_TASK, 0, 0, None))
+def _critical(objective: Objective, weights: Array, loss: Evaluation, inside: Array) -> Array:
+    return objective.penalty.critical(inside * objective.evaluate(weights, loss).gradient)

@@ -1,5 +1,7 @@
 """Where a fit starts: its weights, and the strengths that are yet to be chosen."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float
 
@@ -7,11 +9,12 @@ from neurojax.fitting.solver.constant import best_constant, partition_weights
 from neurojax.fitting.solver.identification import Identification
 from neurojax.fitting.solver.shared import Population
 from neurojax.fitting.solver.survey import Survey, widest_partition
-from neurojax.fitting.solver.tuning import by_evidence
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 
-_COUPLING = 30.0  # against the unit strength; most pairs are not coupled at all
+# The variance that coupling usually adds to the predictor. Held-out scores peak at 0.04 to 0.3 in
+# cortex and across a probe; a value at the low end costs independent neurons least.
+_COUPLING_VARIANCE = 0.05
 
 
 def starting_weights(
@@ -29,37 +32,44 @@ def starting_weights(
         level = np.sum(rough * held, axis=1) / np.maximum(held.sum(axis=1), 1)
         weights[:, 0] += level
         weights[:, part] += rough - level[:, None]
-    return weights * found.free + found.limits
+    return (weights + layout.initial()) * found.free + found.limits
 
 
-def unit_strengths(
-    family: Family,
-    layout: Layout,
-    totals: Survey,
-    gram: Float[np.ndarray, "weight weight"],
-    scale: Float[np.ndarray, " weight"],
-) -> Float[np.ndarray, "neuron term"]:
-    """The ridge that leaves a weight about unit effect, whatever the user's units.
+class Yardsticks(NamedTuple):
+    """Strengths that depend on the design and the mean response, but not on what links them.
 
-    For counts that is on the link's scale, and otherwise against the response's own deviation.
+    An effect is measured on the link's scale for counts, and otherwise against the response's own
+    deviation. So both are free of the user's units.
+
+    Attributes:
+        unit: The ridge that leaves a weight about unit effect.
+        usual: A first guess at those to be chosen; the user's, for the others.
     """
-    unit = np.ones_like(layout.strengths())
-    per_bin = 1 if family.counts else best_constant(family, totals)[1] / totals.n_bins.clip(1)
-    for term in layout.weighted:
-        where, place = layout.slices[term.name], layout.place(term.name)
-        if term.role == "shared":
-            unit[:, place] = per_bin * np.mean(scale[where] ** 2)
-        elif term.role == "coupling" and not family.counts:
-            unit[:, place] = per_bin * (np.mean(np.diag(gram)[where] - gram[0, where] ** 2) or 1)
-    return np.abs(unit)
 
+    unit: Float[np.ndarray, "neuron term"]
+    usual: Float[np.ndarray, "neuron term"]
 
-def starting_strengths(
-    layout: Layout, unit: Float[np.ndarray, "neuron term"]
-) -> Float[np.ndarray, "neuron term"]:
-    """The strengths that the user gave, and a first guess at the others."""
-    strengths = layout.strengths()
-    for term in filter(by_evidence, layout.weighted):
-        place = layout.place(term.name)
-        strengths[:, place] = unit[:, place] * (_COUPLING if term.role == "coupling" else 1)
-    return strengths
+    @classmethod
+    def of(
+        cls,
+        family: Family,
+        layout: Layout,
+        totals: Survey,
+        gram: Float[np.ndarray, "weight weight"],
+        scale: Float[np.ndarray, " weight"],
+    ) -> "Yardsticks":
+        """`gram` is in the solver's units, which are the user's times `scale`."""
+        usual = layout.strengths()
+        unit, variances = np.ones_like(usual), np.diag(gram) - gram[0] ** 2
+        per_bin = 1 if family.counts else best_constant(family, totals)[1] / totals.n_bins.clip(1)
+        for term in layout.weighted:
+            where, place = layout.slices[term.name], layout.place(term.name)
+            if term.role == "shared":
+                unit[:, place] = per_bin * np.mean(scale[where] ** 2)
+            guess = unit[:, place]
+            if term.role == "coupling" and (total := variances[where].sum()) > 0:
+                unit[:, place] = 1 if family.counts else per_bin * total / term.size
+                guess = np.maximum(per_bin * total / _COUPLING_VARIANCE, unit[:, place])
+            if term.by_evidence:
+                usual[:, place] = guess
+        return cls(unit, usual)

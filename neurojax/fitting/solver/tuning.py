@@ -14,17 +14,12 @@ from neurojax.fitting.device import compiled
 from neurojax.fitting.solver import evidence, passes
 from neurojax.fitting.solver.plan import Stage
 from neurojax.fitting.solver.shared import Population
-from neurojax.model.features import FrozenTerm
+from neurojax.fitting.solver.start import Yardsticks
 from neurojax.model.layout import Layout
 
 # A strength has settled when its next change would move the log-likelihood by so many nats; or,
 # where the Hessian is approximate, when it changes by so little a share.
 _EXACT_NATS, _ROUGH_NATS, _ROUGH_SHARE = 2e-3, 0.05, 0.1
-
-
-def by_evidence(term: FrozenTerm) -> bool:
-    """Whether the evidence chooses a term's strength. A penalty with corners has none."""
-    return term.penalty is not None and term.penalty.chosen and not term.penalty.lasso
 
 
 @dataclass(frozen=True)
@@ -34,14 +29,13 @@ class Tuner:
     Attributes:
         stage: Its Hessians serve the terms in its focus, and the shared metric any other.
         blocks: Long stretches of time, between which the gradient's variation is measured.
-        unit: The strengths at which a weight has about unit effect on the link's scale.
     """
 
     layout: Layout
     stage: Stage
     population: Population
     blocks: Clusters
-    unit: Float[np.ndarray, "task term"]
+    yardsticks: Yardsticks
 
     def update(
         self,
@@ -67,7 +61,10 @@ class Tuner:
                 some, weights[batch], values[batch], by_block[batch], counts[batch], hessians
             )
             moving[batch] = self._choose(
-                some, weights[batch], self.unit[batch], *map(np.array, local)
+                some,
+                weights[batch],
+                passes.rows_of(self.yardsticks, some.task.target.neuron),
+                *map(np.array, local),
             )
             objectives.task.strengths[batch] = some.task.strengths
         return moving
@@ -76,7 +73,7 @@ class Tuner:
         self,
         objectives: Objective,
         weights: Float[np.ndarray, "batch weight"],
-        unit: Float[np.ndarray, "batch term"],
+        yardsticks: Yardsticks,
         gradients: Float[np.ndarray, "batch weight"],
         noise: Float[np.ndarray, "batch block weight"],
         pulls: Float[np.ndarray, "batch weight"],
@@ -88,11 +85,11 @@ class Tuner:
         gradients, free = np.where(sparse, 0, gradients), task.free & ~(sparse & (weights == 0))
         exact = isinstance(self.stage.gram, SummedGram)
         moving = np.zeros(len(weights), dtype=bool)
-        for term in filter(by_evidence, self.layout.weighted):
+        for term in (t for t in self.layout.weighted if t.by_evidence):
             place, where = self.layout.place(term.name), self.layout.slices[term.name]
             present = task.strengths[:, place].copy()
             if own := where.stop <= focus:
-                matrix = penalty.matrix(np.ones(unit.shape[1]), where)
+                matrix = penalty.matrix(np.ones_like(task.strengths[0]), where)
                 near = (array[..., :focus] for array in (gradients, noise, weights, free))
                 spectrum = evidence.own_spectrum(hessians, *near, where, matrix, present)
             else:
@@ -101,7 +98,10 @@ class Tuner:
                 spectrum = evidence.shared_spectrum(
                     pencil, hessians[:, 0, 0], gradients[:, where], apart, pulls[:, where], present
                 )
-            chosen, nats = evidence.best_strengths(spectrum, present, unit[:, place])
+            usual = yardsticks.usual[:, place] if term.role == "coupling" else None
+            chosen, nats = evidence.best_strengths(
+                spectrum, present, yardsticks.unit[:, place], usual
+            )
             task.strengths[:, place] = chosen
             if own:
                 hessians[:, where, where] += (chosen - present)[:, None, None] * matrix

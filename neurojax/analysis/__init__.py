@@ -1,0 +1,1 @@
+"""What people do with a fit: intervals, tests, comparisons and connectivity."""

@@ -1,0 +1,50 @@
+"""The coefficient table."""
+
+from typing import Any
+
+import numpy as np
+
+from neurojax.analysis.intervals import checked_level, flat_intervals, flat_parameters
+from neurojax.analysis.significance import Tester, p_value
+from neurojax.analysis.table import Table, labels
+from neurojax.fitting.result import Fit
+
+
+def coefficient_table(
+    fit: Fit, *names: str, level: float = 0.95, information: str = "expected", cluster: Any = None
+) -> Table:
+    """A row for each neuron and weight of the named terms; by default, for every parameter.
+
+    The columns are `unit`, `weight`, `estimate`, `standard_error`, `lower`, `upper`, `z` and
+    `p_value`. The last two are those of `wald_test`, for that one weight. They are NaN under a
+    roughness penalty, where one weight alone means nothing, and for the family's own parameters.
+    """
+    layout, extra = fit.layout, () if names else fit.model.family.extra_parameters
+    where, tester = layout.indices(*names), Tester(fit)
+    errors, lower, upper = flat_intervals(fit, checked_level(level), information, cluster)
+    z, tails = np.full((2, *errors.shape), np.nan)
+    sparse = layout.where(lambda term: term.sparse)
+    rough = layout.where(lambda term: term.penalty and term.penalty.roughness is not None)
+    for n, posterior in enumerate(fit.posteriors(information, cluster)):
+        known = np.isfinite(posterior.variances) | (sparse & (np.diag(posterior.inverse) > 0))
+        tested = where[(known & ~rough)[where]]
+        statistic, shares, estimate, _ = tester.each(n, posterior, tested[:, None])
+        z[n, tested] = np.sign(estimate[:, 0]) * np.sqrt(statistic / shares[:, 0].clip(1e-6))
+        tails[n, tested] = p_value(statistic, shares, posterior.n_clusters)
+
+    columns = np.append(where, layout.size + np.arange(len(extra)))
+    exists = np.pad(layout.free()[:, where], ((0, 0), (0, len(extra))), constant_values=True)
+    neurons, places = np.nonzero(exists)
+    numbers = {
+        "estimate": flat_parameters(fit),
+        "standard_error": errors,
+        "lower": lower,
+        "upper": upper,
+        "z": z,
+        "p_value": tails,
+    }
+    return Table(
+        unit=labels(fit.unit_ids)[neurons],
+        weight=labels([*map(layout.label, where), *extra])[places],
+        **{name: values[neurons, columns[places]] for name, values in numbers.items()},
+    )

@@ -1,0 +1,188 @@
+"""Choosing among models by AIC and BIC: a table of fits, and sweeps over an order or a lead."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from neurojax.analysis.table import Table, labels
+from neurojax.data.recording import Recording
+from neurojax.data.signals import Track
+from neurojax.fitting import reports
+from neurojax.fitting.device import solving
+from neurojax.fitting.fit import bind, fit_problem
+from neurojax.fitting.folds import choose_sparse
+from neurojax.fitting.result import Fit
+from neurojax.fitting.solver.solve import Solver, Variant
+from neurojax.model.bases import Lags
+from neurojax.model.glm import GLM
+from neurojax.model.terms import Filter
+
+MAX_SWEEP = 1000
+_BATCH = 2**22  # weights solved for at a time
+
+
+class Sweep(NamedTuple):
+    """For each neuron, `best` is the value of least AIC, and `parsimonious` the value nearest to
+    zero among those whose AIC is near it."""
+
+    values: Float[np.ndarray, " value"]
+    aic: Float[np.ndarray, "neuron value"]
+    bic: Float[np.ndarray, "neuron value"]
+    best: Float[np.ndarray, " neuron"]
+    parsimonious: Float[np.ndarray, " neuron"]
+
+
+def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
+    """A row for each neuron and fit, from a dict by name or a list. All must score the same bins.
+
+    The columns are `unit`, `model`, `log_likelihood`, `degrees_of_freedom`, `aic`, `bic`, and
+    `delta_aic` and `delta_bic`: the excess over the neuron's best.
+    """
+    if not isinstance(fits, Mapping | Sequence) or not len(fits):
+        raise TypeError('compare takes a dict or a list of fits, as in {"a": fit, "b": other}.')
+    named = dict(fits if isinstance(fits, Mapping) else enumerate(fits))
+    check_same_bins(list(named.values()))
+    columns = {"log_likelihood": np.transpose([fit.log_likelihood() for fit in named.values()])}
+    for name in ("degrees_of_freedom", "aic", "bic"):
+        columns[name] = np.transpose([getattr(fit, name) for fit in named.values()])
+    for name in ("aic", "bic"):
+        columns[f"delta_{name}"] = columns[name] - columns[name].min(axis=1, keepdims=True)
+    units = labels(next(iter(named.values())).unit_ids)
+    return Table(
+        unit=np.repeat(units, len(named)),
+        model=np.tile(labels(named), len(units)),
+        **{name: values.ravel() for name, values in columns.items()},
+    )
+
+
+def check_same_bins(fits: list[Fit]) -> None:
+    """Refuse fits whose likelihoods are of different data."""
+    if not all(isinstance(fit, Fit) for fit in fits):
+        raise TypeError("Only the results of nj.fit can be compared.")
+    first, cure = fits[0], "Fit every model to one recording."
+    for fit in fits[1:]:
+        if fit.model.family.counts != first.model.family.counts:
+            raise ValueError("A Gaussian density and a probability of counts cannot be compared.")
+        a, b = first.recording, fit.recording
+        if a.unit_ids != b.unit_ids or a.dt != b.dt or not np.array_equal(a.epochs, b.epochs):
+            raise ValueError(f"The fits differ in their units, bin width or epochs. {cure}")
+        scored = first.problem.scored, fit.problem.scored
+        if not np.array_equal(*scored):
+            raise ValueError(
+                f"The fits score different bins ({scored[0].sum()} and {scored[1].sum()}), because "
+                "of missing signals or drop_edges=True. Choose epochs that every model can score."
+            )
+        totals = [
+            (t.n_bins, t.response, t.sum_of_squares)
+            for t in (f.solution.totals for f in (first, fit))
+        ]
+        if not np.allclose(*totals, rtol=1e-6, atol=0):
+            raise ValueError(f"The fits are of different responses. {cure}")
+
+
+def sweep(
+    model: GLM,
+    rec: Recording,
+    name: str = "history",
+    *,
+    orders: Iterable[int] | None = None,
+    leads: Iterable[float] | None = None,
+    within: float = 2.0,
+    memory: str | float | None = None,
+) -> Sweep:
+    """AIC and BIC against one term's order or lead, for every neuron, all on the same bins.
+
+    Args:
+        name: The term.
+        orders: For a term on `Lags(n)`, how many of its lags to keep. The default is 0 to `n`.
+        leads: Instead, the seconds by which the term's signal is read in the future; negative for
+            the past. Bins near an epoch's edge, which some lead cannot serve, are left out.
+        within: How far above the least AIC a parsimonious value may be.
+    """
+    if orders is not None and leads is not None:
+        raise ValueError("Sweep either orders= or leads=.")
+    problem = bind(model, rec, memory)
+    frozen, term = problem.layout[name], next(t for t in model.terms if t.name == name)
+    if leads is not None:
+        values = _checked(np.round(np.fromiter(leads, float) / rec.dt))
+        fits, values = (
+            _by_lead(model, rec, term, frozen, values.astype(int), memory),
+            values * rec.dt,
+        )
+    elif not isinstance(basis := getattr(term, "basis", None), Lags):
+        raise ValueError(
+            f"Term {name!r} has no order to sweep. Give it the basis Lags(greatest order), or pass "
+            "leads=; to choose among other bases, use compare."
+        )
+    else:
+        values = _checked(np.arange(basis.n + 1) if orders is None else np.array(list(orders)))
+        if not np.isin(values, np.arange(basis.n + 1)).all():
+            raise ValueError(
+                f"orders must be whole numbers from 0 to {basis.n}, as in Lags({basis.n})."
+            )
+        fits = _by_order(model, rec, problem, name, values, memory)
+    rows = [(fit.aic, fit.bic, fit.status) for fit in fits]
+    aic, bic, status = (np.transpose(part) for part in zip(*rows, strict=True))
+    reports.warn_if_short(rec.unit_ids, status.T)
+    near = aic <= aic.min(axis=1, keepdims=True) + within
+    picks = (aic.argmin(axis=1), np.where(near, np.abs(values), np.inf).argmin(axis=1))
+    return Sweep(values, aic, bic, *(values[pick] for pick in picks))
+
+
+def _checked(values: np.ndarray) -> np.ndarray:
+    if not (1 <= len(values) <= MAX_SWEEP + 1 and np.isfinite(values).all()):
+        raise ValueError(f"A sweep takes 1 to {MAX_SWEEP} finite values; got {len(values)}.")
+    return values
+
+
+def _by_order(
+    model: GLM, rec: Recording, problem: Any, name: str, orders: np.ndarray, memory: Any
+) -> Iterable[Fit]:
+    """One design serves every order, which only frees more of its weights."""
+    layout, lags = problem.layout, np.full(problem.layout.size, -1)
+    lags[layout.slices[name]] = np.indices(layout[name].shape)[-1].ravel()
+    n_batches = min(-(-len(orders) * layout.n_neurons * layout.size // _BATCH), len(orders))
+    batches = np.array_split(orders, n_batches)
+    with solving(memory) as device:
+        problem = choose_sparse(problem, rec, device)
+        solver = Solver(problem, device, n_variants=len(batches[0]))
+        solutions = [
+            s for some in batches for s in solver.solve([Variant(used=lags < k) for k in some])
+        ]
+    return (Fit.of(model, rec, problem, solution, memory) for solution in solutions)
+
+
+def _by_lead(
+    model: GLM, rec: Recording, term: Any, frozen: Any, shifts: np.ndarray, memory: Any
+) -> Iterable[Fit]:
+    """The signal is shifted rather than the term, so that one compiled program serves all."""
+    source = frozen.feature.source
+    if source is None or not source.names or source.levels:
+        raise ValueError(f"Term {term.name!r} reads no signal of numbers, so it has no lead.")
+    back = len(frozen.feature.kernel) - 1 if isinstance(term, Filter) else 0
+    position, length = rec.bins.positions(), np.repeat(rec.bins.lengths, rec.bins.lengths)
+    inside = (position >= back - shifts.min(initial=0)) & (
+        position < length - shifts.max(initial=0)
+    )
+    if not (inside := inside[rec.span.start : rec.span.stop]).any():
+        raise ValueError("The leads reach beyond every epoch. They are in seconds.")
+    values, start = source.read(rec), np.arange(len(position)) - position
+
+    def read(shift: int) -> np.ndarray:
+        return start + (position + shift).clip(0, length - 1)
+
+    lost = np.isnan(values).any(axis=1)
+    missing = np.any([lost[read(shift)] for shift in shifts], axis=0)
+    shifted = f"{term.name}, shifted"
+    moved = replace(term, signal=shifted, **({"lead": 0.0} if isinstance(term, Filter) else {}))
+    terms: Any = sum(moved if each is term else each for each in model.terms)
+    model = GLM(terms, model.family, intercept=model.intercept, drop_edges=model.drop_edges)
+    for shift in shifts:
+        signal = np.where(missing[:, None], np.nan, values[read(shift)]).reshape(-1, *source.shape)
+        data = replace(
+            rec, tracks=rec.tracks | {shifted: Track.from_values(signal, False)}, _resampled={}
+        )
+        yield fit_problem(model, data, bind(model, data, memory).only(inside), memory)

@@ -1,0 +1,175 @@
+"""Wald and likelihood-ratio tests of terms, and of nested fits."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy import special
+
+from neurojax.analysis.comparison import check_same_bins
+from neurojax.analysis.significance import Test, Tester, p_value, reference_strengths
+from neurojax.fitting.device import exact_arithmetic, solving
+from neurojax.fitting.result import Fit
+from neurojax.fitting.solver.solve import Solver, Variant
+from neurojax.messages import listing, warn
+from neurojax.model.families import NegativeBinomial, Poisson
+from neurojax.model.features import Learned
+from neurojax.model.layout import Layout
+from neurojax.model.penalties import FrozenPenalty
+
+_SLACK = 0.05  # twice the nats by which two fits may miss their optima
+
+
+def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any = None) -> Test:
+    """Whether the named terms' weights are all zero. It keeps its level under a penalty too.
+
+    It is NaN for a neuron in which one of them has no finite estimate: use
+    `likelihood_ratio_test`. The options are those of `Fit.standard_errors`.
+    """
+    where, tester, rows = _tested(fit, names), Tester(fit), []
+    for neuron, posterior in enumerate(fit.posteriors(information, cluster)):
+        statistic, shares, *_ = tester.jointly(neuron, posterior, where)
+        tail = p_value(statistic, shares, posterior.n_clusters)
+        rows.append((statistic[0], shares.sum(), tail[0]))
+    unknown = fit.solution.identification.unbounded[:, where].any(axis=1) | _idle(fit)
+    return Test(*np.where(unknown, np.nan, np.transpose(rows)))
+
+
+def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
+    """Whether a fit is better than the same without the named terms, or than a fit nested in it.
+
+    Other terms keep their strengths, and their penalties count. A penalized term that is tested is
+    refitted under a weak penalty, and judged by the law that this gives. A `Poisson` fit is nested
+    in a `NegativeBinomial` one.
+    """
+    if len(dropped) == 1 and isinstance(dropped[0], Fit):
+        return _nested(*sorted([fit, dropped[0]], key=lambda f: -f.n_parameters.sum()))
+    names: Any = dropped
+    where, layout = _tested(fit, names), fit.layout
+    penalized = [name for name in names if name != "intercept" and layout[name].penalty]
+    references, weak = reference_strengths(fit), layout
+    for name in penalized:
+        penalty: Any = (
+            FrozenPenalty("Ridge", 1.0, False, 1.0) if layout[name].sparse else layout[name].penalty
+        )
+        weak = weak.with_penalty(name, replace(penalty, strength=references[:, layout.place(name)]))
+    used = ~np.isin(np.arange(layout.size), where)
+    *refitted, without = refit(fit, weak, [None] * bool(penalized) + [used])
+    full = refitted[0] if penalized else fit
+    if not penalized:
+        return _ratio(full, without, full.n_parameters - without.n_parameters)
+    tester, statistic = Tester(fit), _statistic(full, without)
+    shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(fit.posteriors())]
+    for n, unbounded in enumerate(
+        np.sum(fit.solution.identification.limits[:, where] != 0, axis=1)
+    ):
+        shares[n] = np.append(shares[n], np.ones(unbounded))
+    tails = np.where(np.isnan(statistic), np.nan, list(map(p_value, statistic, shares)))
+    return Test(statistic, np.array([each.sum() for each in shares]), tails)
+
+
+def refit(fit: Fit, layout: Layout, masks: list[Any]) -> list[Fit]:
+    """The same data under `layout`'s strengths, with each mask of weights; None is all of them."""
+    problem, strengths = fit.problem.with_layout(layout), layout.strengths()
+    with solving(fit.memory) as device:
+        solver = Solver(problem, device, n_variants=len(masks))
+        near = (
+            fit.solution
+            if np.array_equal(solver.parts.units.mixed, fit.solution.units.mixed)
+            else None
+        )  # type: ignore[arg-type]
+        solutions = solver.solve([Variant(-1, used, strengths, near) for used in masks])
+    return [Fit.of(fit.model, fit.recording, problem, each, fit.memory) for each in solutions]
+
+
+def _tested(fit: Fit, names: tuple[str, ...]) -> np.ndarray:
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f'Name the terms to test, as in (fit, "history"); got {listing(map(type, names)) or "none"}.'
+        )
+    where = fit.layout.indices(*dict.fromkeys(names))
+    if learned := [
+        n for n in names if n != "intercept" and isinstance(fit.layout[n].feature, Learned)
+    ]:
+        raise ValueError(
+            f"Term {learned[0]!r} is a module, whose weights mean nothing once it has no effect, so "
+            "no χ² law holds. Compare it on held-out data, or use delta_method."
+        )
+    return where
+
+
+def _nested(full: Fit, reduced: Fit) -> Test:
+    check_same_bins([full, reduced])
+    families = full.model.family, reduced.model.family
+    dispersed = isinstance(families[0], NegativeBinomial) and isinstance(families[1], Poisson)
+    if families[0].nonlinearity != families[1].nonlinearity or not (
+        dispersed or type(families[0]) is type(families[1])
+    ):
+        raise ValueError("These fits differ in family or link, so neither is nested. Use compare.")
+    larger, smaller = ({t.name: t for t in fit.layout.weighted} for fit in (full, reduced))
+    same = {n for n, t in smaller.items() if n in larger and _form(larger[n]) == _form(t)}
+    changed = [t for t in (*larger.values(), *smaller.values()) if t.penalty and t.name not in same]
+    if (
+        changed
+        and same == set(smaller)
+        and not dispersed
+        and full.layout.intercept == reduced.layout.intercept
+    ):
+        return likelihood_ratio_test(full, *(name for name in larger if name not in same))
+    if changed:
+        raise ValueError(
+            f"Term {changed[0].name!r} is penalized, and differs between the fits, so no χ² law "
+            "holds. Fit both with penalty=None on it, or use compare or cross_validate."
+        )
+    layout = reduced.layout
+    if unequal := [
+        n for n in reduced.strengths if (full.strengths[n] != reduced.strengths[n]).any()
+    ]:
+        for name in unequal:
+            layout = layout.with_penalty(name, larger[name].penalty)
+        (reduced,) = refit(reduced, layout, [None])
+    test = _ratio(full, reduced, full.n_parameters - reduced.n_parameters)
+    if not dispersed:
+        return test
+    # Half the time, the dispersion's estimate is on its bound of zero.
+    others = _tail(test.statistic, test.degrees_of_freedom - 1) * (test.degrees_of_freedom > 1)
+    return test._replace(p_value=np.where(test.statistic < 1e-6, 1, (test.p_value + others) / 2))
+
+
+def _form(term: Any) -> tuple[Any, ...]:
+    penalty = term.penalty and (term.penalty.kind, term.penalty.ridge, term.penalty.lasso)
+    return term.shape, term.role, term.feature.source, term.feature.reach, term.by, penalty
+
+
+def _ratio(full: Fit, reduced: Fit, freedom: np.ndarray) -> Test:
+    statistic = _statistic(full, reduced)
+    return Test(statistic, freedom.astype(float), _tail(statistic, freedom))
+
+
+def _tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    return np.where(freedom > 0, special.chdtrc(freedom.clip(1), statistic), 1 + 0 * statistic)
+
+
+def _statistic(full: Fit, reduced: Fit) -> Float[np.ndarray, " neuron"]:
+    statistic = 2 * (_objective(reduced) - _objective(full))
+    settled = np.isin([full.status, reduced.status], ["converged", "silent"]).all(axis=0)
+    if (worse := settled & (statistic < -_SLACK)).any():
+        raise ValueError(
+            f"The larger model fits units {listing(np.array(full.unit_ids, object)[worse])} worse, "
+            "so the other is not nested in it. Use compare or cross_validate."
+        )
+    if (short := ~settled & ~_idle(full)).any():
+        warn(f"A fit stopped short of its optimum for {short.sum()} units, so their tests are NaN.")
+    return np.where(settled & ~_idle(full), statistic.clip(0), np.nan)
+
+
+def _objective(fit: Fit) -> Float[np.ndarray, " neuron"]:
+    if fit.unpenalized:
+        return -fit.log_likelihood()
+    with exact_arithmetic():
+        return np.asarray(fit.problem.penalty(fit.params)) - fit.log_likelihood()
+
+
+def _idle(fit: Fit) -> np.ndarray:
+    return np.isin(fit.status, ["silent", "unobserved"])
