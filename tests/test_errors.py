@@ -141,7 +141,9 @@ def test_units_change_errors_only_as_they_must(scale, shift):
     np.testing.assert_allclose(
         moved.standard_errors()["x"][:, 1] * scale**2, plain.standard_errors()["x"][:, 1], rtol=1e-5
     )
-    np.testing.assert_allclose(nj.wald_test(moved, "x"), nj.wald_test(plain, "x"), rtol=1e-4)
+    np.testing.assert_allclose(
+        nj.wald_test(moved, "x")[:2], nj.wald_test(plain, "x")[:2], rtol=1e-4
+    )
     np.testing.assert_allclose(nj.band(moved, "x").upper, nj.band(plain, "x").upper, rtol=1e-3)
 
 

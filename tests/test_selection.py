@@ -77,13 +77,15 @@ def test_a_spike_that_only_a_fold_has_is_reported():
 
 def test_the_order_sweep_matches_separate_fits():
     counts, x = tuned(3000)
-    counts[2:, 0] += counts[:-2, 0] * (x[2:] > 0.5)
+    counts[2:, 0] += counts[:-2, 0] * (np.arange(2998) % 3 == 0)
     found = nj.sweep(nj.GLM(nj.Linear("x") + nj.History(Lags(5))), binned(counts, x=x), within=6)
     for n, y in enumerate(counts.T):
         theirs = [glm(y, x, lagged(y, range(1, 6))[:, :order]) for order in range(6)]
         np.testing.assert_allclose(found.aic[n], [each.aic for each in theirs])
         np.testing.assert_allclose(found.bic[n], [each.bic_llf for each in theirs])
-    assert found.parsimonious.tolist() == [2, 0, 0]
+        near = [each.aic < min(other.aic for other in theirs) + 6 for each in theirs]
+        assert found.parsimonious[n] == near.index(True)
+    assert found.parsimonious[0] >= 2
     assert np.array_equal(found.best, found.aic.argmin(axis=1))
 
 

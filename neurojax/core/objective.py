@@ -14,8 +14,9 @@ from neurojax.core.curvature import Gram
 from neurojax.core.design import Chunk, Design, StoredDesign
 from neurojax.core.penalty import FlatPenalty
 
-# The second derivative at the responses; its mean over them; or the first, with no negative part.
-Curvature = Literal["observed", "expected", "convex"]
+# How a bin counts in a Hessian: by the second derivative at its response, by the mean of that, or
+# by the first if it is positive; or as one, if it is scored, or if its response is uncertain.
+Curvature = Literal["observed", "expected", "convex", "scored", "uncertain"]
 
 
 class Likelihood(Protocol):
@@ -147,9 +148,9 @@ class Loss(eqx.Module):
         weights: Float[Array, " weight"],
         target: Target,
         gram: Gram,
-        kind: Curvature | None = "convex",
+        kind: Curvature = "convex",
     ) -> Float[Array, "focus focus"]:
-        """Of the leading weights. With no `kind`, every scored bin has a curvature of one."""
+        """Of the leading weights."""
 
         def add(total: Array, index: Array, chunk: Chunk) -> Array:
             rows, predictor = self.linearized(gram.thin(chunk, index).of(*target[:2]), weights)
@@ -166,14 +167,16 @@ class Loss(eqx.Module):
         return -where_scored(rows, partial(self.likelihood.kernel, **extra), predictor).sum()
 
     def _curvature(
-        self, predictor: Array, rows: Chunk, target: Target, kind: Curvature | None
+        self, predictor: Array, rows: Chunk, target: Target, kind: Curvature
     ) -> Float[Array, " time"]:
-        if kind is None:
+        if kind == "scored":
             return rows.scored.astype(predictor.dtype)
         if kind == "expected":
             rows = rows._replace(response=self.likelihood.mean(predictor, rows.attempts))
         slopes = partial(jax.grad(self.of), rows=rows, target=target)
-        _, curvature = jax.jvp(slopes, [predictor], [jnp.ones_like(predictor)])
+        slope, curvature = jax.jvp(slopes, [predictor], [jnp.ones_like(predictor)])
+        if kind == "uncertain":
+            return (jnp.abs(slope) > 0.01).astype(predictor.dtype)
         return jnp.maximum(curvature, 0) if kind == "convex" else curvature
 
 

@@ -116,6 +116,7 @@ def minimize(
     start: Vector,
     gradient: Vector,
     iterations: Any,
+    tolerance: Any,
 ) -> tuple[Vector, Float[Array, ""]]:
     """The least point of the model plus the corners; and the gain, with what may be left of it."""
     smooth, row, moves = model.smooth, model.intercept, free.at[0].set(False)
@@ -150,7 +151,7 @@ def minimize(
 
     def unfinished(carry: tuple[Array, _Iterate]) -> Array:
         count, at = carry
-        return (count < iterations) & (at.residual > 1e-4 * gain(at) + 1e-10)
+        return (count < iterations) & (at.residual > 1e-4 * gain(at) + 1e-5 * tolerance)
 
     def burst(carry: tuple[Array, _Iterate]) -> tuple[Array, _Iterate]:
         return carry[0] + _BURST, jax.lax.fori_loop(0, _BURST, iterate, carry[1])

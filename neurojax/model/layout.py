@@ -179,7 +179,7 @@ class Layout(eqx.Module):
         named = {"intercept": flat[..., 0]} if self.intercept else {}
         for term in self.terms:
             if term.role != "offset":
-                weights = flat[..., self.slices[term.name]].reshape(*flat.shape[:-1], *term.shape)
+                weights = flat[..., self.slices[term.name]].reshape(flat.shape[:-1] + term.shape)
                 learned = isinstance(term.feature, Learned)
                 named[term.name] = term.feature.skeleton.arrays(weights) if learned else weights  # type: ignore[attr-defined]
         return named

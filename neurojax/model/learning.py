@@ -48,7 +48,7 @@ class LearnedLoss(Loss):
         weights: Float[Array, " weight"],
         target: Target,
         gram: Gram,
-        kind: Curvature | None = "convex",
+        kind: Curvature = "convex",
     ) -> Float[Array, "focus focus"]:
         if kind != "observed":
             return super().hessian(weights, target, gram, kind)

@@ -76,7 +76,7 @@ class Term(Summand):
             )
         if not isinstance(self.penalty, Penalty | None) and str(self.penalty) != "auto":
             raise TypeError(
-                f'penalty must be like Ridge(1.0), "auto" or None; got {self.penalty!r}.'
+                f'penalty must be like Ridge(strength), "auto" or None; got {self.penalty!r}.'
             )
         self.name = self.name or "_".join(names)
 

@@ -112,7 +112,8 @@ class _Slots:
         """Remake the metrics at the weights of the last pass."""
         sizes, gram = self.stage.refresh_batches, self.stage.gram
         for batch, hessian in self._over(passes.hessian, running, sizes, gram, "convex"):
-            self.hessians[batch] = hessian
+            with np.errstate(over="ignore"):  # that of a step which overshot is not used
+                self.hessians[batch] = hessian
         self.metrics, self.fresh, self.flat = _refresh(
             self.objectives,
             self.weights,

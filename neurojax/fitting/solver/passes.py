@@ -62,7 +62,7 @@ def hessian(
     weights: Float[Array, "batch weight"],
     targets: Target,
     gram: Gram,
-    kind: Curvature | None,
+    kind: Curvature,
 ) -> Float[Array, "batch focus focus"]:
     """The Hessian of each task's loss."""
     return jax.vmap(partial(loss.hessian, gram=gram, kind=kind))(weights, targets)

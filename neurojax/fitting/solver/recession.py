@@ -14,16 +14,23 @@ _INVOLVED = 0.02  # a weight's movement, against the greatest
 
 def receding(
     hessian: Float[np.ndarray, "focus focus"],
+    uncertain: Float[np.ndarray, "focus focus"],
     gram: Float[np.ndarray, "focus focus"],
     candidates: Bool[np.ndarray, " weight"],
     typical: float,
 ) -> Float[np.ndarray, "direction weight"]:
-    """The directions, among the `candidates`. `typical` is a bin's curvature at the mean rate."""
+    """The directions, among the `candidates`.
+
+    They are zero in every bin of the Gram matrix `uncertain`, but not of `gram`, which has all the
+    bins. `typical` is a bin's curvature at the mean rate.
+    """
     which = np.flatnonzero(candidates[: len(gram)] & (np.diag(gram) > 0))
-    hessian, gram = (matrix[np.ix_(which, which)] for matrix in (hessian, gram))
+    hessian, uncertain, gram = (m[np.ix_(which, which)] for m in (hessian, uncertain, gram))
     norms = np.sqrt(np.diag(gram))
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
     whitener = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]) / norms[:, None]
+    values, vectors = np.linalg.eigh(whitener.T @ uncertain @ whitener)
+    whitener = whitener @ vectors[:, values < 1e-11]
     per_bin, axes = np.linalg.eigh(whitener.T @ hessian @ whitener)
     steps = (whitener @ axes).T
     longest = np.abs(steps).max(axis=1, initial=0)

@@ -76,16 +76,17 @@ class Run:
         loose = ~layout.where(lambda term: term.held)
         stage = self.planner.covering(np.flatnonzero(loose & self.found.independent).max(initial=0))
         inputs = (self.parts.losses(float, widen=True), outcome.weights, task.target, flat)
-        hessians, grams = (
+        each = (
             passes.in_batches(passes.hessian, *inputs, stage.refresh_batches, stage.gram, kind)
-            for kind in ("convex", None)
+            for kind in ("convex", "uncertain", "scored")
         )
         found, curvature = {}, self.population.curvature
-        for (batch, hessian), (_, gram) in zip(hessians, grams, strict=True):
+        for (batch, hessian), (_, uncertain), (_, gram) in zip(*each, strict=True):
             for t, i in zip(*np.unique(batch, return_index=True), strict=True):
                 prior = self.objectives.penalty.matrix(task.strengths[t], np.s_[: stage.focus])
                 typical = curvature[t % len(curvature)] / task.n_bins[t]
-                found[int(t)] = receding(hessian[i] + prior, gram[i], loose & task.free[t], typical)
+                matrices = hessian[i], uncertain[i] + prior, gram[i]
+                found[int(t)] = receding(*matrices, loose & task.free[t], typical)
         return {t: directions for t, directions in found.items() if len(directions)}
 
     def _stages(self) -> list[Stage]:

@@ -97,10 +97,7 @@ class Solver:
             self.totals = reduce(Survey.plus, self.by_fold)
             self.found = identify(self.layout, self.totals, self.parts.units, family)
             self.gram = mean_gram(self.layout, self.totals, self.found.independent)
-            scale = self.parts.units.scale
-            self.yardsticks = start.Yardsticks.of(
-                family, self.layout, self.totals, self.gram, scale
-            )
+            self.yardsticks = self._yardsticks(self.totals)
             independent = all(len(columns) == 1 for columns in self.found.collinear)
             if self.dtype is float or (
                 independent and self._population(self.yardsticks.usual).suits_float32()
@@ -112,7 +109,7 @@ class Solver:
         choosing = variants[0].strengths is None and any(t.by_evidence for t in self.layout.terms)
         surveys, found = zip(*map(self._identify, variants), strict=True)
         tasks = list(map(self._tasks, variants, surveys, found))
-        task = jax.tree.map(lambda *rows: np.concatenate(rows), *tasks)
+        task, yardsticks = _joined(tasks), _joined(list(map(self._yardsticks, surveys)))
         population = self._population(task.strengths, choosing)
         weights = np.vstack(
             [self._start(population, *each) for each in zip(variants, surveys, found, strict=True)]
@@ -124,7 +121,7 @@ class Solver:
         planner = self._planner(len(variants))
         mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
         run = Run(self.parts, planner, population, self.found, objectives, outcome, mean)
-        run.to_optimum(self.yardsticks if choosing else None, self.optimizer, self.max_passes)
+        run.to_optimum(yardsticks if choosing else None, self.optimizer, self.max_passes)
 
         ends = [outcome.status == status for status in (Status.CONVERGED, Status.STALLED)]
         words = ["unobserved", "silent", "converged", "stalled"]
@@ -148,7 +145,7 @@ class Solver:
                     position=position,
                     units=units,
                     strengths=task.strengths[rows],
-                    unit_strengths=self.yardsticks.unit,
+                    unit_strengths=yardsticks.unit[rows],
                     extra={name: values[rows] for name, values in extra.items()},
                 )
             )
@@ -179,6 +176,10 @@ class Solver:
         design = self.problem.design
         sizes = (n_variants * self.layout.n_neurons, int(design.n_chunks), design.scored.shape[1])
         return Planner(self.layout, *sizes, self.device, self.family.counts)
+
+    def _yardsticks(self, totals: Survey) -> start.Yardsticks:
+        scale = self.parts.units.scale
+        return start.Yardsticks.of(self.family, self.layout, totals, self.gram, scale)
 
     def _identify(self, variant: Variant) -> tuple[Survey, Identification]:
         if variant.held_out < 0 and variant.used is None:
@@ -220,6 +221,10 @@ class Solver:
         alike &= (near.status == "converged") & (totals.sum_of_squares > 0)
         alike[list(near.identification.receding)] = False
         return np.where(alike[:, None] & found.free, near.position, cold)
+
+
+def _joined(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *rows: np.concatenate(rows), *trees)
 
 
 @compiled

@@ -79,8 +79,9 @@ class ProximalStepper(QuasiNewtonStepper):
         # A shorter step stiffens the model, so that it too lands on exact zeros.
         size, running = state.step_size, state.status == Status.RUNNING
         inputs = (size * strengths, free, state.best, size * state.gradient)
-        end, gain = proximal.minimize(model, penalty, *inputs, running * self.iterations)
-        state = conclude(state, gain / size**2, point.tolerance, self.caution)
+        tolerance = jnp.maximum(point.tolerance, 1e-9)  # the corners' sum has rounding of its own
+        end, gain = proximal.minimize(model, penalty, *inputs, running * self.iterations, tolerance)
+        state = conclude(state, gain / size**2, tolerance, self.caution)
         finished = running & (state.status == Status.CONVERGED)  # its last step fixes the zeros
         state = state._replace(best=jnp.where(finished, end, state.best))
         return jnp.where(state.status == Status.RUNNING, end, state.best), state

@@ -63,7 +63,7 @@ class Tuner:
             moving[batch] = self._choose(
                 some,
                 weights[batch],
-                passes.rows_of(self.yardsticks, some.task.target.neuron),
+                passes.rows_of(self.yardsticks, batch),
                 *map(np.array, local),
             )
             objectives.task.strengths[batch] = some.task.strengths
