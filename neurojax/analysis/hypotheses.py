@@ -86,14 +86,14 @@ def refit(fit: Fit, layout: Layout, masks: list[Any]) -> list[Fit]:
 def _tested(fit: Fit, names: tuple[str, ...]) -> np.ndarray:
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(
-            f'Name the terms to test, as in (fit, "history"); got {listing(map(type, names)) or "none"}.'
+            f'Name the terms to test, as in (fit, "history"); got {[*map(type, names)]}.'
         )
     where = fit.layout.indices(*dict.fromkeys(names))
     if learned := [
         n for n in names if n != "intercept" and isinstance(fit.layout[n].feature, Learned)
     ]:
         raise ValueError(
-            f"Term {learned[0]!r} is a module, whose weights mean nothing once it has no effect, so "
+            f"Term {learned[0]!r} is a module, whose weights mean nothing if it has no effect, so "
             "no χ² law holds. Compare it on held-out data, or use delta_method."
         )
     return where

@@ -80,7 +80,7 @@ def cross_validate(
     else:
         with solving(memory) as device:
             batch = folding.Folds(problem, labels, device)
-            solutions = batch.solve(batch.solver.solve() * int(labels.max() + 1))
+            solutions = batch.solve(batch.solver.solve(rough=True) * int(labels.max() + 1))
         params = batch.params(solutions)
     scores = folding.held_out_scores(problem, labels, params, solutions)
     status = np.array([solution.status for solution in solutions])

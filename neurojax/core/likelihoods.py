@@ -10,6 +10,7 @@ Each has a kernel, the part that depends on the predictor, which is all that a s
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
@@ -36,9 +37,9 @@ def poisson(
     predictor: ArrayLike, count: ArrayLike, link: Link = links.exp
 ) -> Float[Array, " *bins"]:
     """`y log(mu) - mu - log(y!)`, where `mu = link.mean(predictor)` is the expected count."""
-    predictor, count = _floats(predictor, count)
+    predictor, _ = _floats(predictor, count)
     predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
-    return poisson_kernel(predictor, count, link) - _log_factorial(count)
+    return poisson_kernel(predictor, count, link) - _log_factorial(count, predictor)
 
 
 def negative_binomial_kernel(
@@ -58,10 +59,10 @@ def negative_binomial(
 
     It is smooth in the dispersion down to 0, where it is `poisson`.
     """
-    predictor, count, dispersion = _floats(predictor, count, dispersion)
+    predictor, y, dispersion = _floats(predictor, count, dispersion)
     predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
     kernel = negative_binomial_kernel(predictor, count, dispersion, link)
-    return kernel + _log_rising(count, dispersion) - _log_factorial(count)
+    return kernel + _log_rising(y, dispersion) - _log_factorial(count, y)
 
 
 def binomial_kernel(
@@ -77,7 +78,7 @@ def binomial(
 ) -> Float[Array, " *bins"]:
     """`log C(n, y) + y log(p) + (n - y) log(1 - p)`, where `p = link.mean(predictor)`."""
     predictor, count, n = _floats(predictor, count, n)
-    ways = _log_factorial(n) - _log_factorial(count) - _log_factorial(n - count)
+    ways = _log_factorial(n, n) - _log_factorial(count, n) - _log_factorial(n - count, n)
     return binomial_kernel(predictor, count, n, link) + ways
 
 
@@ -130,6 +131,10 @@ def _log_rising(count: Array, a: Array) -> Array:
     return first + stirling + remainder(b / (1 + b * rest)) - remainder(b)
 
 
-def _log_factorial(count: Array) -> Array:
+def _log_factorial(count: ArrayLike, like: Array) -> Array:
+    if jnp.result_type(count) == jnp.uint8:  # a table is several times quicker
+        table = np.cumsum(np.log(np.arange(256).clip(1)))
+        return jnp.asarray(table, like.dtype).at[count].get(mode="promise_in_bounds")
+    count = jnp.asarray(count, like.dtype)
     # Exactly zero for 0 and 1: nearly every bin is one of these, so any rounding would add up.
     return jnp.where(count <= 1, 0, gammaln(count + 1))

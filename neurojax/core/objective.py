@@ -38,7 +38,9 @@ class Likelihood(Protocol):
 def where_scored(rows: Chunk, function: Any, predictor: Float[Array, " time"]) -> Array:
     """`function(predictor, response, attempts)` in scored bins; zero, gradient too, elsewhere."""
     harmless = jnp.where(rows.scored, predictor, 0.5)
-    values = function(harmless, rows.response.astype(predictor.dtype), rows.attempts)
+    small = rows.response.dtype == jnp.uint8  # kept so, for a table of factorials
+    response = rows.response if small else rows.response.astype(predictor.dtype)
+    values = function(harmless, response, rows.attempts).astype(predictor.dtype)
     return jnp.where(rows.scored, values, 0)
 
 

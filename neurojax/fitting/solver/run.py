@@ -59,13 +59,19 @@ class Run:
                 )
             return self._through([self.planner.stage_for_optimizer()], max_passes, optimizer)
         tasks = np.flatnonzero(outcome.status == Status.RUNNING)
-        if searching or yardsticks is not None:
-            self._tune(tasks, yardsticks, max_passes)
+        self._tune(tasks, yardsticks, max_passes)
         self._through(self._stages(), max_passes)
         while searching and (tasks := self._disperse(tasks)).size:
             outcome.status[tasks] = Status.RUNNING
             self._through(self._stages(), max_passes)
             tasks = tasks[outcome.status[tasks] == Status.CONVERGED]
+
+    def near_optimum(self, yardsticks: Yardsticks | None) -> None:
+        """The same, to about a nat."""
+        self._tune(np.flatnonzero(self.outcome.status == Status.RUNNING), yardsticks, None)
+        first = replace(self._stages()[0], tolerance=1.0, caution=0.0, doubts=False, polish=0)
+        self._through([first], None)
+        self.outcome.flat[:] = False
 
     def recede(self) -> dict[int, Float[np.ndarray, "direction weight"]]:
         """By task, the directions with no finite estimate that the survey could not see."""
@@ -101,6 +107,8 @@ class Run:
         self, tasks: np.ndarray, yardsticks: Yardsticks | None, max_passes: int | None
     ) -> None:
         """Take turns: a few passes, then better strengths and extra parameters."""
+        if yardsticks is None and self.objectives.task.target.extra is None:
+            return
         first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks
         layout, outcome = self.population.layout, self.outcome
         for n_passes in _ROUNDS:

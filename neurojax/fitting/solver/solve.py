@@ -104,8 +104,11 @@ class Solver:
             ):
                 break
 
-    def solve(self, variants: Sequence[Variant] = (Variant(),)) -> list[Solution]:
-        """Minimize each neuron's objective in each variant, all in one batch."""
+    def solve(self, variants: Sequence[Variant] = (Variant(),), rough: bool = False) -> list[Solution]:
+        """Minimize each neuron's objective in each variant, all in one batch.
+
+        A `rough` solution is within a nat or so, and serves only as a start.
+        """
         choosing = variants[0].strengths is None and any(t.by_evidence for t in self.layout.terms)
         surveys, found = zip(*map(self._identify, variants), strict=True)
         tasks = list(map(self._tasks, variants, surveys, found))
@@ -121,7 +124,10 @@ class Solver:
         planner = self._planner(len(variants))
         mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
         run = Run(self.parts, planner, population, self.found, objectives, outcome, mean)
-        run.to_optimum(yardsticks if choosing else None, self.optimizer, self.max_passes)
+        if rough:
+            run.near_optimum(yardsticks if choosing else None)
+        else:
+            run.to_optimum(yardsticks if choosing else None, self.optimizer, self.max_passes)
 
         ends = [outcome.status == status for status in (Status.CONVERGED, Status.STALLED)]
         words = ["unobserved", "silent", "converged", "stalled"]
