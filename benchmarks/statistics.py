@@ -58,7 +58,8 @@ def against_a_fit(model, rec):
     rate = product_rate()
     bare = 2 * rec.n_bins * fit.layout.size**2 * rec.n_neurons / rate
     print(
-        f"{'standard errors':24}{seconds:7.1f} s{seconds / bare:16.2f} of 2 bins columns² neurons at {rate / 1e9:.0f} GFLOP/s"
+        f"{'standard errors':24}{seconds:7.1f} s{seconds / bare:16.2f} of 2 bins columns² neurons "
+        f"at {rate / 1e9:.0f} GFLOP/s"
     )
     print(f"{'connectivity after them':24}{timed(lambda: nj.connectivity(fit), 1)[1][0]:7.1f} s")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
@@ -109,7 +110,8 @@ def against_glum(model, rec, n_steps, n_peers):
         gaps.append(gap)
     theirs = np.mean(seconds) * n
     print(
-        f"{'glum, scaled':24}{theirs:7.1f} s, {theirs / ours:.0f}x ours; its objective less ours: {np.min(gaps):.4f} to {np.max(gaps):.4f} nats"
+        f"{'glum, scaled':24}{theirs:7.1f} s, {theirs / ours:.0f}x ours; "
+        f"its objective less ours: {np.min(gaps):.4f} to {np.max(gaps):.4f} nats"
     )
 
 

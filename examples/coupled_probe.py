@@ -13,14 +13,16 @@ train, test = rec.split(0.8)
 basis = nj.bases.LogCosine(3, span=0.05)
 history = nj.History(basis, penalty=nj.Ridge(1.0))
 alone = nj.fit(nj.GLM(history), train)
-coupled = nj.fit(nj.GLM(history + nj.Coupling(basis, penalty=nj.Ridge(10.0))), train)
+coupled = nj.fit(nj.GLM(history + nj.Coupling(basis)), train)
 print(coupled.summary(most=5))
 for label, fit in {"history": alone, "history and coupling": coupled}.items():
     print(f"{label}: median {np.nanmedian(fit.score(test)):.3f} held-out bits a spike")
 
-lags, filters = coupled.filter("coupling")  # (target, source, lag)
-target, source, lag = np.unravel_index(filters.argmax(), filters.shape)
-print(
-    f"Strongest: a spike of unit {rec.unit_ids[source]} multiplies the rate of unit "
-    f"{rec.unit_ids[target]} by {np.exp(filters.max()):.1f}, {1000 * lags[lag]:.0f} ms later."
-)
+found = nj.connectivity(coupled)
+print(found)
+print(found.table())
+
+matrix = np.where(found.significant, found.sign, 0).astype(int)  # (target, source)
+print("The first 40 units; + excites, - inhibits, and x counts the same spikes twice:")
+for row in np.where(found.duplicate, "x", np.array([".", "+", "-"])[matrix])[:40, :40]:
+    print(" ".join(row))

@@ -15,12 +15,22 @@ rec = nj.Recording.from_spikes(
 print(rec)
 
 gaussian = nj.fit(nj.GLM(nj.Smooth("position", nj.bases.Polynomial(2))), rec)
-linear, square = gaussian.params["position"][0]
-centre, width = -linear / (2 * square), np.sqrt(-1 / (2 * square))
+
+
+def shape(params):
+    linear, square = params["position"]
+    return -linear / (2 * square), (-2 * square) ** -0.5
+
+
+field = nj.delta_method(gaussian, shape)
+(centre, width), errors = np.ravel(field.value), np.ravel(field.standard_error)
 peak = gaussian.tuning_curve("position", at=[centre]).values[0, 0]
-print(f"Gaussian: centre {centre:.2f} cm, width {width:.2f} cm, peak {peak:.2f} Hz")
+print(f"Gaussian: centre {centre:.2f} ± {errors[0]:.2f} cm, ", end="")
+print(f"width {width:.2f} ± {errors[1]:.2f} cm, peak {peak:.2f} Hz")
 
 spline = nj.fit(nj.GLM(nj.Smooth("position", nj.bases.BSpline(12))), rec)
-position, rate = spline.tuning_curve("position")
-print(f"Spline: peak {rate[0].max():.2f} Hz at {position[rate[0].argmax()]:.2f} cm")
-print(f"AIC: Gaussian {gaussian.aic[0]:.2f}, spline {spline.aic[0]:.2f}")
+position, (rate,), (lower,), (upper,) = nj.band(spline, "position")
+top = rate.argmax()
+print(f"Spline: peak {rate[top]:.2f} Hz ({lower[top]:.2f} to {upper[top]:.2f}) ", end="")
+print(f"at {position[top]:.2f} cm")
+print(nj.compare({"Gaussian": gaussian, "spline": spline}))

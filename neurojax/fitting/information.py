@@ -81,7 +81,7 @@ class Informer:
         numbers = size * (3 * size + 3 * chunk + 2 * len(self._clusters.starts))
         most = int(device.memory / 4 / (8 * device.threads * numbers))
         paired = not layout.learned and layout.n_shared <= min(2 * most, 2 * n, 64)
-        most = max(most if paired or device.alignment > 1 else min(most, 8), 1)
+        most = max(most if paired or device.alignment > 1 else min(most, 24), 1)
         self._gram, self._size = SummedGram(layout.n_shared, 1, paired), -(-n // -(-n // most))
 
     def batches(self) -> Iterator[range]:

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from neurojax.core.curvature import Gram
+from neurojax.core.curvature import Gram, SummedGram
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target
 from neurojax.fitting.device import compiled, optimized, total_over
 
 READING_COST = 16  # going through the design costs as much as this many more neurons
+_WIDE = 200  # columns, from which one neuron's Hessian fills the cache, and a batch is slower
 
 
 def rows_of(tree: Any, rows: Any) -> Any:
@@ -65,4 +66,7 @@ def hessian(
     kind: Curvature,
 ) -> Float[Array, "batch focus focus"]:
     """The Hessian of each task's loss."""
-    return jax.vmap(partial(loss.hessian, gram=gram, kind=kind))(weights, targets)
+    of_task = partial(loss.hessian, gram=gram, kind=kind)
+    if isinstance(gram, SummedGram) and gram.n_shared > _WIDE and gram.stride == 1:
+        return jax.lax.map(lambda task: of_task(*task), (weights, targets))
+    return jax.vmap(of_task)(weights, targets)

@@ -104,7 +104,9 @@ class Solver:
             ):
                 break
 
-    def solve(self, variants: Sequence[Variant] = (Variant(),), rough: bool = False) -> list[Solution]:
+    def solve(
+        self, variants: Sequence[Variant] = (Variant(),), rough: bool = False
+    ) -> list[Solution]:
         """Minimize each neuron's objective in each variant, all in one batch.
 
         A `rough` solution is within a nat or so, and serves only as a start.
