@@ -31,7 +31,7 @@ from neurojax.model.terms import (
     Smooth,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GLM",
