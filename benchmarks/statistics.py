@@ -86,7 +86,7 @@ def against_glum(model, rec, n_steps, n_peers):
     ]:
         others = np.repeat(np.arange(n) != neuron, shape[2])
         penalized = np.append(np.zeros(design.shape[1] - len(others)), others)
-        strengths = path.strengths[:, neuron]
+        strengths, counts = path.strengths[:, neuron], dense.counts[neuron].astype(np.float32)
 
         def objective(weights, strength, neuron=neuron, penalized=penalized):
             return dense.objective(neuron, weights) + strength * np.abs(weights[:-1]) @ penalized
@@ -97,11 +97,11 @@ def against_glum(model, rec, n_steps, n_peers):
         ]
         for tolerance in (1e-4, 1e-5, 1e-6, 1e-7):  # the loosest that reaches the same objective
             peer = GeneralizedLinearRegressor(
-                family="poisson", alpha=strengths / rec.n_bins, alpha_search=True, l1_ratio=1,
+                family="poisson", alpha=list(strengths / rec.n_bins), alpha_search=True, l1_ratio=1,
                 P1=penalized.astype(np.float32), gradient_tol=tolerance,
             )  # fmt: skip
             with threadpool_limits(1):
-                (taken,) = timed(lambda p=peer, y=dense.counts[neuron]: p.fit(design, y), 1)[1]
+                (taken,) = timed(lambda p=peer, y=counts: p.fit(design, y), 1)[1]
             weights = np.column_stack([peer.coef_path_, peer.intercept_path_]).astype(float)
             gap = np.subtract(list(map(objective, weights, strengths)), reached)
             if gap.max() < 0.01:

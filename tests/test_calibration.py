@@ -162,3 +162,11 @@ def test_a_pair_with_no_finite_estimate_is_still_tested():
         found = nj.connectivity(fit(nj.Coupling(Lags(2), penalty=None), binned(counts)))
     assert np.argwhere(found.significant).tolist() == [[1, 0]]
     assert found.sign[1, 0] == -1
+
+
+def test_slow_independent_neurons_give_no_false_discoveries():
+    counts = np.random.default_rng(8).poisson(np.geomspace(0.0005, 0.005, 60), (60_000, 60))
+    rec = nj.Recording.from_bins(counts, dt=0.001)
+    found = nj.connectivity(fit(nj.Coupling(LogCosine(3, span=0.05)), rec))
+    assert np.sum(found.p_value < 0.001) <= 8  # 3.5 are expected
+    assert not found.significant.any()

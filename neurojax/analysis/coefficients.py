@@ -28,7 +28,7 @@ def coefficient_table(
     for n, posterior in enumerate(fit.posteriors(information, cluster)):
         known = np.isfinite(posterior.variances) | (sparse & (np.diag(posterior.inverse) > 0))
         tested = where[(known & ~rough)[where]]
-        statistic, shares, estimate, _ = tester.each(n, posterior, tested[:, None])
+        statistic, shares, estimate, *_ = tester.each(n, posterior, tested[:, None])
         z[n, tested] = np.sign(estimate[:, 0]) * np.sqrt(statistic / shares[:, 0].clip(1e-6))
         tails[n, tested] = p_value(statistic, shares, posterior.n_clusters)
 

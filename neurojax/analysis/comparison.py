@@ -79,7 +79,7 @@ def check_same_bins(fits: list[Fit]) -> None:
             (t.n_bins, t.response, t.sum_of_squares)
             for t in (f.solution.totals for f in (first, fit))
         ]
-        if not np.allclose(*totals, rtol=1e-6, atol=0):
+        if not np.allclose(totals[0], totals[1], rtol=1e-6, atol=0):
             raise ValueError(f"The fits are of different responses. {cure}")
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy import special
 
 from neurojax.analysis.duplicates import duplicates
 from neurojax.analysis.hypotheses import refit
-from neurojax.analysis.significance import Tester, p_value
+from neurojax.analysis.significance import Evidence, Tester, p_value
 from neurojax.analysis.table import Table, labels
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
@@ -78,7 +79,8 @@ def connectivity(
 ) -> Connectivity:
     """Whether each neuron's past predicts each other's spikes, given all else in the model.
 
-    The tests are those of `wald_test`, and the correction is Benjamini and Hochberg's.
+    The tests are those of `wald_test`, allowing for the skew of few coincidences. The correction
+    is Benjamini and Hochberg's.
 
     Args:
         rec: The data to test on; by default, the training data. The model is refitted to any other.
@@ -114,7 +116,7 @@ def _finite(fit: Fit, name: str) -> Fit:
     )
     if not ill.any():
         return fit
-    strengths = fit.solution.unit_strengths[:, layout.place(name)] * np.where(ill, 1, 1e-6)
+    strengths = fit.solution.yardsticks.unit[:, layout.place(name)] * np.where(ill, 1, 1e-6)
     return refit(
         fit, layout.with_penalty(name, FrozenPenalty("Ridge", strengths, False, 1.0)), [None]
     )[0]
@@ -130,7 +132,10 @@ def _pairs(
     columns = np.kron(np.eye(where.shape[1] // kernel.shape[1]), kernel)  # each level's lags
     results = np.empty((4, n, n))
     for target, posterior in enumerate(fit.posteriors(information, cluster)):
-        statistic, shares, estimate, covariance = tester.each(target, posterior, where)
+        evidence = tester.each(target, posterior, where)
+        statistic, shares, estimate, covariance, *_ = evidence
+        if fit.model.family.counts and cluster is None:
+            statistic = _ratio(evidence, fit.solution.weights[target, where], columns)
         filters, variances = estimate @ columns.T, np.sum(columns @ covariance * columns, axis=2)
         peak = np.argmax(filters**2 / variances.clip(1e-300), axis=1)
         tails, tested = p_value(statistic, shares, posterior.n_clusters), shares.any(axis=1)
@@ -138,6 +143,35 @@ def _pairs(
         results[:, target] = tails, filters[np.arange(n), peak], lags, tested & np.isfinite(tails)
     results[:, np.arange(n), np.arange(n)] = np.nan
     return results
+
+
+def _ratio(
+    evidence: Evidence,
+    fitted: Float[np.ndarray, "source weight"],
+    columns: Float[np.ndarray, "lag weight"],
+) -> Float[np.ndarray, " source"]:
+    """Wald's statistic, turned into nearly the likelihood ratio.
+
+    Slow neurons have few coincidences, whose skew gives Wald's far too many tiny p-values. So from
+    the `fitted` weights to the estimate, and to zero, the parabola is bent to Poisson's shape.
+    """
+    filters = fitted @ columns.T
+    rates = np.exp(filters - filters.max(axis=1, keepdims=True))
+
+    def along(step: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The information, the precision, and the third derivative over the second."""
+        change = step @ columns.T
+        skew = np.sum(rates * change**3, axis=1) / (np.sum(rates * change**2, axis=1) + 1e-300)
+        return *(np.einsum("si,sij,sj->s", step, m, step) for m in evidence[-2:]), skew
+
+    information, rise, skew = along(evidence.estimate - fitted)
+    a = np.maximum(skew * rise / np.maximum(information, 1e-3 * rise + 1e-300), -1)
+    a = np.where(np.abs(a) < 1e-4, 1e-4, a)
+    onward = rise * (2 * (special.xlog1py(1 + a, a) - a) / a**2 - 1)
+    information, _, skew = along(-fitted)
+    b = np.where(np.abs(skew) < 1e-4, 1e-4, skew.clip(max=30))
+    back = information * (2 * (np.expm1(b) - b) / b**2 - 1)
+    return np.maximum(evidence.statistic + onward + back, 0)
 
 
 def _step_up(tails: Float[np.ndarray, " test"]) -> Float[np.ndarray, " test"]:

@@ -27,7 +27,11 @@ def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any
     It is NaN for a neuron in which one of them has no finite estimate: use
     `likelihood_ratio_test`. The options are those of `Fit.standard_errors`.
     """
-    where, tester, rows = _tested(fit, names), Tester(fit), []
+    where, terms = _tested(fit, names), fit.layout.with_role("coupling")
+    # A parabola does not reach from a loose fit of so many weights to the reference strength.
+    if far := [t.name for t in terms if t.name in names and t.penalty and not t.by_evidence]:
+        (fit,) = refit(fit, _weakened(fit, far), [None])
+    tester, rows = Tester(fit, whole=True), []
     for neuron, posterior in enumerate(fit.posteriors(information, cluster)):
         statistic, shares, *_ = tester.jointly(neuron, posterior, where)
         tail = p_value(statistic, shares, posterior.n_clusters)
@@ -48,19 +52,14 @@ def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
     names: Any = dropped
     where, layout = _tested(fit, names), fit.layout
     penalized = [name for name in names if name != "intercept" and layout[name].penalty]
-    references, weak = reference_strengths(fit), layout
-    for name in penalized:
-        penalty: Any = (
-            FrozenPenalty("Ridge", 1.0, False, 1.0) if layout[name].sparse else layout[name].penalty
-        )
-        weak = weak.with_penalty(name, replace(penalty, strength=references[:, layout.place(name)]))
+    weak = _weakened(fit, penalized)
     used = ~np.isin(np.arange(layout.size), where)
     *refitted, without = refit(fit, weak, [None] * bool(penalized) + [used])
     full = refitted[0] if penalized else fit
     if not penalized:
         return _ratio(full, without, full.n_parameters - without.n_parameters)
-    tester, statistic = Tester(fit), _statistic(full, without)
-    shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(fit.posteriors())]
+    tester, statistic = Tester(full, whole=True), _statistic(full, without)
+    shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(full.posteriors())]
     for n, unbounded in enumerate(
         np.sum(fit.solution.identification.limits[:, where] != 0, axis=1)
     ):
@@ -74,13 +73,21 @@ def refit(fit: Fit, layout: Layout, masks: list[Any]) -> list[Fit]:
     problem, strengths = fit.problem.with_layout(layout), layout.strengths()
     with solving(fit.memory) as device:
         solver = Solver(problem, device, n_variants=len(masks))
-        near = (
-            fit.solution
-            if np.array_equal(solver.parts.units.mixed, fit.solution.units.mixed)
-            else None
-        )  # type: ignore[arg-type]
+        mixed: Any = solver.parts.units.mixed, fit.solution.units.mixed
+        near = fit.solution if np.array_equal(*mixed) else None
         solutions = solver.solve([Variant(-1, used, strengths, near) for used in masks])
     return [Fit.of(fit.model, fit.recording, problem, each, fit.memory) for each in solutions]
+
+
+def _weakened(fit: Fit, names: list[str]) -> Layout:
+    """With these terms at their reference strengths, and a ridge in place of corners."""
+    layout, references = fit.layout, reference_strengths(fit, whole=True)
+    for name in names:
+        ridge = FrozenPenalty("Ridge", 1.0, False, 1.0)
+        penalty: Any = ridge if layout[name].sparse else layout[name].penalty
+        strength = references[:, layout.place(name)]
+        layout = layout.with_penalty(name, replace(penalty, strength=strength))
+    return layout
 
 
 def _tested(fit: Fit, names: tuple[str, ...]) -> np.ndarray:

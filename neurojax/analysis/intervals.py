@@ -132,7 +132,7 @@ def delta_method(
 
     def shaped(array: np.ndarray) -> Any:
         parts = zip(np.split(array, edges, axis=1), leaves, strict=True)
-        return structure.unflatten(part.reshape(leaf.shape) for part, leaf in parts)
+        return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in parts])
 
     return Estimate(
         *map(shaped, (flat, errors, flat - quantiles * errors, flat + quantiles * errors))

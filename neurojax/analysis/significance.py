@@ -31,33 +31,40 @@ class Evidence(NamedTuple):
 
     Attributes:
         statistic: Under the null it is a sum of squared normals, each times one of `shares`.
+        precision: The information plus the weak penalty; the inverse of the estimate's covariance.
     """
 
     statistic: Float[np.ndarray, " test"]
     shares: Float[np.ndarray, "test direction"]
     estimate: Float[np.ndarray, "test weight"]
     covariance: Matrices
+    information: Matrices
+    precision: Matrices
 
 
-def reference_strengths(fit: Fit) -> Float[np.ndarray, "neuron term"]:
+def reference_strengths(fit: Fit, whole: bool) -> Float[np.ndarray, "neuron term"]:
     """Weak ones that do not depend on what is tested: the unit strength, or the user's if less.
 
-    They keep the directions that hold a spike or two from upsetting the χ² law.
+    They keep the directions that hold a spike or two from upsetting the χ² law. Coupling as a
+    `whole` has so many of those that it takes its usual strength.
     """
-    strengths = fit.solution.unit_strengths.copy()
+    unit, usual = fit.solution.yardsticks
+    strengths = unit.copy()
     for term in fit.layout.weighted:
-        if term.penalty and not (term.penalty.chosen or term.sparse):
-            place = fit.layout.place(term.name)
-            strengths[:, place] = np.minimum(strengths[:, place], term.penalty.strength)
+        place = fit.layout.place(term.name)
+        if whole and term.role == "coupling":
+            strengths[:, place] = usual[:, place]
+        elif term.penalty and not (term.penalty.chosen or term.sparse):
+            strengths[:, place] = np.minimum(unit[:, place], term.penalty.strength)
     return strengths
 
 
 class Tester:
-    """Tests the weights of one fit, neuron by neuron."""
+    """Tests the weights of one fit, neuron by neuron: a few at a time, or as `whole` terms."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, whole: bool = False) -> None:
         self._solution, self._penalty = fit.solution, fit.layout.penalty()
-        self._references = reference_strengths(fit)
+        self._references = reference_strengths(fit, whole)
 
     def each(
         self, neuron: int, posterior: Posterior, where: Int[np.ndarray, "test weight"]
@@ -111,11 +118,12 @@ def _evidence(
     precision = root @ root.mT
     score = precision @ (mean * units)[..., None]
     information = precision @ np.nan_to_num(covariance * shrink) @ precision - prior * grow
-    root = _inverse_root(information + reference * grow)
+    root = _inverse_root(precision := information + reference * grow)
     whitened, shares = root.mT @ score, np.linalg.eigvalsh(root.mT @ information @ root)
     shares = np.where(shares > 1e-6, shares.clip(max=1), 0)
     estimate = (root @ whitened)[..., 0] * errors
-    return Evidence(np.sum(whitened**2, axis=(1, 2)), shares, estimate, root @ root.mT * grow)
+    matrices = root @ root.mT * grow, information * shrink, precision * shrink
+    return Evidence(np.sum(whitened**2, axis=(1, 2)), shares, estimate, *matrices)
 
 
 def _inverse_root(matrices: Matrices) -> Matrices:

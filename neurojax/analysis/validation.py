@@ -88,8 +88,8 @@ def cross_validate(
     reports.warn_if_unbounded_in_folds(rec.unit_ids, solutions)
     fitted = status != "unobserved"
     total = Scores(*(np.sum(part, axis=0, where=fitted) for part in scores))
-    bits = (each.bits(model.family) for each in (total, scores))
-    return CrossValidation(*bits, scores.log_likelihood, params, status, labels)  # type: ignore[call-arg]
+    score, by_fold = total.bits(model.family), scores.bits(model.family)
+    return CrossValidation(score, by_fold, scores.log_likelihood, params, status, labels)
 
 
 def penalty_path(
@@ -125,7 +125,7 @@ def penalty_path(
     with solving(memory) as device:
         problem = folding.choose_sparse(problem, rec, device)
         solver, place = Solver(problem, device), layout.place(name)
-        present = solver.yardsticks.usual
+        present = solver.yardsticks.starting(problem.layout)
         if any(t.by_evidence for t in problem.layout.terms) or (counted and layout[name].sparse):
             (without,) = solver.solve([Variant(used=~layout.where(lambda t: t.name == name))])
             present = without.strengths

@@ -77,7 +77,8 @@ class Tuning:
 
     def mean(self, predictor: Float[np.ndarray, "neuron ..."]) -> Float[np.ndarray, "neuron ..."]:
         """Through the link: in spikes a second, or for the Gaussian family as a response."""
-        family, rec, flat = self._problem.family, self._rec, predictor.reshape(len(predictor), -1)
+        family, rec = self._problem.family, self._rec
+        flat: Any = predictor.reshape(len(predictor), -1)
         attempts = np.nanmean(rec.signal(name)) if (name := family.attempts_signal) else None
         with exact_arithmetic():
             for feature, where in self._problem.layout.learned:

@@ -74,7 +74,7 @@ def warn_if_unbounded_in_folds(unit_ids: list, solutions: list) -> None:
         )
 
 
-def _units(unit_ids: list, which: np.ndarray) -> str:
+def _units(unit_ids: list, which: Any) -> str:
     names = listing(unit_ids[i] for i in np.flatnonzero(which))
     return f"{which.sum()} of {counted(len(which), 'unit')} ({names})"
 

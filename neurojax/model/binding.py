@@ -93,7 +93,7 @@ def stream(
         blocks=blocks,
         scored=by_row(usable),
         coverage=coverage,
-        n_chunks=np.int32(n_chunks),  # type: ignore[arg-type]
+        n_chunks=np.int32(n_chunks),
         sources=tuple(signals),
         attempts=attempts,
         back=back,

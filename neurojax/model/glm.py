@@ -83,4 +83,4 @@ class GLM(eqx.Module):
         layout = self.freeze(rec) if layout is None else layout
         self.family.check(rec)
         design, rows = stream(layout, rec, self.family.attempts_signal, self.drop_edges, chunk)
-        return Problem(design, self.family, rows)  # type: ignore[arg-type]
+        return Problem(design, self.family, rows)

@@ -67,7 +67,7 @@ class Penalty(eqx.Module):
         self, basis: Basis | None, shape: tuple[int, ...], n_neurons: int
     ) -> FrozenPenalty | None:
         """None, if the strength is zero."""
-        strength = 1.0 if self.chosen else self.strength
+        strength: Any = 1.0 if self.chosen else self.strength
         if np.shape(strength) not in ((), (n_neurons,)):
             raise ValueError(f"It has {len(strength)} strengths for {n_neurons} neurons.")
         if not isinstance(strength, jax.core.Tracer):

@@ -30,7 +30,7 @@ class Problem(eqx.Module):
 
     design: StreamedDesign
     family: Family
-    rows: Int[Array, " time"]
+    rows: Int[Any, " time"]
 
     @property
     def layout(self) -> Layout:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from neurojax.data.recording import Recording
 from neurojax.messages import listing
@@ -78,7 +78,7 @@ class Source:
             )
         return values
 
-    def expand(self, values: Float[Array, "*bins channel"]) -> Float[Array, "*bins width"]:
+    def expand(self, values: Float[Any, "*bins channel"]) -> Float[Any, "*bins width"]:
         """What `read` gave, with a condition as one channel a level."""
         if self.levels is None:
             return values

@@ -75,7 +75,7 @@ class StreamedDesign(Design, eqx.Module):
     blocks: Blocks
     scored: Bool[Array, "chunk time"]
     coverage: tuple[Int[Array, "chunk time"], Bool[Array, "neuron stretch"]] | None
-    n_chunks: Int[Array, ""]
+    n_chunks: Int[Any, ""]
     sources: tuple[Source, ...] = eqx.field(static=True)
     attempts: Source | None = eqx.field(static=True)
     back: int = eqx.field(static=True)

@@ -31,7 +31,7 @@ class Solution:
 
     Attributes:
         position: The weights in the solver's `units`.
-        strengths, unit_strengths: As from `Layout.strengths` and `Yardsticks`.
+        strengths: As from `Layout.strengths`.
         extra: The family's parameter that was searched for, if it has one.
     """
 
@@ -43,7 +43,7 @@ class Solution:
     position: Float[np.ndarray, "neuron weight"]
     units: Standardization
     strengths: Float[np.ndarray, "neuron term"]
-    unit_strengths: Float[np.ndarray, "neuron term"]
+    yardsticks: start.Yardsticks
     extra: dict[str, Float[np.ndarray, " neuron"]]
 
 
@@ -100,7 +100,8 @@ class Solver:
             self.yardsticks = self._yardsticks(self.totals)
             independent = all(len(columns) == 1 for columns in self.found.collinear)
             if self.dtype is float or (
-                independent and self._population(self.yardsticks.usual).suits_float32()
+                independent
+                and self._population(self.yardsticks.starting(self.layout)).suits_float32()
             ):
                 break
 
@@ -153,7 +154,7 @@ class Solver:
                     position=position,
                     units=units,
                     strengths=task.strengths[rows],
-                    unit_strengths=yardsticks.unit[rows],
+                    yardsticks=passes.rows_of(yardsticks, rows),
                     extra={name: values[rows] for name, values in extra.items()},
                 )
             )
@@ -201,7 +202,7 @@ class Solver:
         held_out = np.full(n, variant.held_out, np.int32) if len(self.by_fold) > 1 else None
         extra = near.extra if near else {name: np.zeros(n)} if name else None
         target = Target(np.arange(n, dtype=np.int32), held_out, extra or None)
-        usual = near.strengths if near else self.yardsticks.usual
+        usual = near.strengths if near else self.yardsticks.starting(self.layout)
         strengths = usual if variant.strengths is None else variant.strengths
         return Task(target, found.free, strengths, totals.n_bins, totals.sum_of_squares)
 

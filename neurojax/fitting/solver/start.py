@@ -43,7 +43,7 @@ class Yardsticks(NamedTuple):
 
     Attributes:
         unit: The ridge that leaves a weight about unit effect.
-        usual: A first guess at those to be chosen; the user's, for the others.
+        usual: What a term most often needs.
     """
 
     unit: Float[np.ndarray, "neuron term"]
@@ -59,17 +59,20 @@ class Yardsticks(NamedTuple):
         scale: Float[np.ndarray, " weight"],
     ) -> "Yardsticks":
         """`gram` is in the solver's units, which are the user's times `scale`."""
-        usual = layout.strengths()
-        unit, variances = np.ones_like(usual), np.diag(gram) - gram[0] ** 2
+        unit, usual = np.ones((2, *layout.strengths().shape))
+        variances = np.diag(gram) - gram[0] ** 2
         per_bin = 1 if family.counts else best_constant(family, totals)[1] / totals.n_bins.clip(1)
         for term in layout.weighted:
             where, place = layout.slices[term.name], layout.place(term.name)
             if term.role == "shared":
                 unit[:, place] = per_bin * np.mean(scale[where] ** 2)
-            guess = unit[:, place]
+            usual[:, place] = unit[:, place]
             if term.role == "coupling" and (total := variances[where].sum()) > 0:
                 unit[:, place] = 1 if family.counts else per_bin * total / term.size
-                guess = np.maximum(per_bin * total / _COUPLING_VARIANCE, unit[:, place])
-            if term.by_evidence:
-                usual[:, place] = guess
+                usual[:, place] = np.maximum(per_bin * total / _COUPLING_VARIANCE, unit[:, place])
         return cls(unit, usual)
+
+    def starting(self, layout: Layout) -> Float[np.ndarray, "neuron term"]:
+        """The user's strengths, and the usual ones where the evidence is to choose."""
+        chosen = [False, *(term.by_evidence for term in layout.weighted)]
+        return np.where(chosen, self.usual, layout.strengths())

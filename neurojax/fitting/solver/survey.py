@@ -126,8 +126,8 @@ def _survey(
         if fold is None:
             return merged(chunk)
         inside = chunk.label == fold
-        masked = (inside * chunk.shared, inside * chunk.own, inside * chunk.response)
-        some = Chunk(*masked, inside & chunk.scored, *chunk[4:])
+        masked = {name: inside * getattr(chunk, name) for name in ("shared", "own", "response")}
+        some = chunk._replace(scored=inside & chunk.scored, **masked)
         return jax.lax.cond(some.scored.any(), merged, lambda _: totals, some)
 
     shapes = measure.eval_shape(loss.design.abstract_chunk(), unpenalized, partition)

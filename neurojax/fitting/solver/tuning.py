@@ -90,7 +90,7 @@ class Tuner:
             present = task.strengths[:, place].copy()
             if own := where.stop <= focus:
                 matrix = penalty.matrix(np.ones_like(task.strengths[0]), where)
-                near = (array[..., :focus] for array in (gradients, noise, weights, free))
+                near = gradients[:, :focus], noise[..., :focus], weights[:, :focus], free[:, :focus]
                 spectrum = evidence.own_spectrum(hessians, *near, where, matrix, present)
             else:
                 pencil, where, slopes = self.population.pencil(focus, place)
