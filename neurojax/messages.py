@@ -22,7 +22,7 @@ def warn(message: str) -> None:
 
 def counted(n: int, noun: str) -> str:
     """As in "1 unit" and "2 units"."""
-    return f"{n} {noun}" + "s" * (n != 1)
+    return f"{n} {noun}" + ("" if n == 1 else "s")
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -170,3 +170,15 @@ def test_slow_independent_neurons_give_no_false_discoveries():
     found = nj.connectivity(fit(nj.Coupling(LogCosine(3, span=0.05)), rec))
     assert np.sum(found.p_value < 0.001) <= 8  # 3.5 are expected
     assert not found.significant.any()
+    assert "0 are excitatory and 0 inhibitory" in repr(found)
+
+
+def test_very_sparse_data_give_no_tiny_p_values():
+    rng = np.random.default_rng(0)
+    rec = nj.Recording.from_spikes(list(rng.uniform(0, 60, (20, 12))), dt=0.001, epochs=[(0, 60)])
+    result = fit(nj.Coupling(LogCosine(4, span=0.02)), rec)
+    for cluster in None, 2.0:
+        assert not nj.connectivity(result, cluster=cluster).significant.any()
+    result = fit(nj.History(Lags(3), penalty=nj.Ridge()), binned(rng.poisson(0.004, (4000, 1000))))
+    for test in nj.wald_test, nj.likelihood_ratio_test:
+        assert np.sum(test(result, "history").p_value < 0.001) <= 5

@@ -147,13 +147,13 @@ def test_units_change_errors_only_as_they_must(scale, shift):
     np.testing.assert_allclose(nj.band(moved, "x").upper, nj.band(plain, "x").upper, rtol=1e-3)
 
 
-@pytest.mark.parametrize("cluster", ["trial", 0.1])
+@pytest.mark.parametrize("cluster", ["trial", 0.1, 1.4])
 def test_sandwich_errors_match_statsmodels(cluster):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((60, 1)) + rng.standard_normal((60, 70))
     y = rng.poisson(np.exp(0.3 * x + 0.5 * rng.standard_normal((60, 1))))
     result = fit(nj.Linear("x"), binned(y[..., None], x=x))
-    groups = np.arange(y.size) // (70 if cluster == "trial" else 10)
+    groups = np.arange(y.size) // (70 if cluster == "trial" else round(cluster * 100))
     expected = sm.GLM(y.ravel(), sm.add_constant(x.ravel()), sm.families.Poisson()).fit(
         cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
     )
@@ -347,6 +347,7 @@ def test_silent_and_unobserved_units_spoil_no_statistic_of_the_others(family):
         crowded = statistics(np.column_stack([counts, 0 * x, np.nan * x]))
     np.testing.assert_allclose(crowded[:3], statistics(counts), rtol=0.02)
     assert np.isnan(crowded[4]).all()
+    assert np.isnan(crowded[3, :7]).all()
 
 
 def test_nested_fits_and_the_table_of_fits():
@@ -366,6 +367,17 @@ def test_nested_fits_and_the_table_of_fits():
     assert rows.delta_aic.max() == pytest.approx(abs(theirs[0].aic - theirs[1].aic))
     with pytest.raises(ValueError, match="not nested"):
         nj.likelihood_ratio_test(fit(nj.History(Lags(4)), rec), fits[1])
+
+
+def test_fits_of_other_signals_are_not_taken_as_nested():
+    counts, x = tuned()
+    rec = binned(counts, x=x, z=np.cos(np.arange(len(x))) / 100)
+    with pytest.raises(ValueError, match="offset 'z'"):
+        nj.likelihood_ratio_test(fit(nj.Linear("x") + nj.Offset("z"), rec), fit(None, rec))
+    with pytest.warns(nj.NeurojaxWarning, match="smaller model reads 'z'"):
+        nj.likelihood_ratio_test(
+            fit(nj.Linear("x"), binned(counts, x=np.c_[x, x**2])), fit(nj.Linear("z"), rec)
+        )
 
 
 def test_fits_of_other_bins_are_not_compared():

@@ -75,6 +75,11 @@ def test_a_spike_that_only_a_fold_has_is_reported():
         nj.cross_validate(nj.GLM(nj.History(Lags(1))), binned(counts))
 
 
+def test_a_unit_with_one_spike_has_no_score():
+    counts = np.column_stack([tuned()[0], np.arange(4000) == 7])
+    assert np.isnan(nj.cross_validate(nj.GLM(), binned(counts)).score).tolist() == [0, 0, 0, 1]
+
+
 def test_the_order_sweep_matches_separate_fits():
     counts, x = tuned(3000)
     counts[2:, 0] += counts[:-2, 0] * (np.arange(2998) % 3 == 0)

@@ -17,7 +17,8 @@ def coefficient_table(
 
     The columns are `unit`, `weight`, `estimate`, `standard_error`, `lower`, `upper`, `z` and
     `p_value`. The last two are those of `wald_test`, for that one weight. They are NaN under a
-    roughness penalty, where one weight alone means nothing, and for the family's own parameters.
+    roughness penalty, where one weight alone means nothing, for modules, and for the family's own
+    parameters.
     """
     layout, extra = fit.layout, () if names else fit.model.family.extra_parameters
     where, tester = layout.indices(*names), Tester(fit)
@@ -25,6 +26,8 @@ def coefficient_table(
     z, tails = np.full((2, *errors.shape), np.nan)
     sparse = layout.where(lambda term: term.sparse)
     rough = layout.where(lambda term: term.penalty and term.penalty.roughness is not None)
+    for _, weights in layout.learned:
+        rough[weights] = True
     for n, posterior in enumerate(fit.posteriors(information, cluster)):
         known = np.isfinite(posterior.variances) | (sparse & (np.diag(posterior.inverse) > 0))
         tested = where[(known & ~rough)[where]]

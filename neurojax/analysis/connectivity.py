@@ -1,7 +1,7 @@
 """A test of each directed pair of neurons, with control of false discoveries."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,8 @@ def connectivity(
     Args:
         rec: The data to test on; by default, the training data. The model is refitted to any other.
         name: The `Coupling` term, if there are several.
-        information, cluster: As for `Fit.standard_errors`.
+        information, cluster: As for `Fit.standard_errors`. With `cluster`, a pair must pass both
+            the sandwich test and the plain one.
     """
     names = [term.name for term in fit.layout.with_role("coupling")]
     if name not in names and (name is not None or len(names) != 1):
@@ -132,13 +133,17 @@ def _pairs(
     columns = np.kron(np.eye(where.shape[1] // kernel.shape[1]), kernel)  # each level's lags
     results = np.empty((4, n, n))
     for target, posterior in enumerate(fit.posteriors(information, cluster)):
-        evidence = tester.each(target, posterior, where)
+        plain = replace(posterior, covariance=posterior.inverse)
+        evidence = tester.each(target, plain, where)
         statistic, shares, estimate, covariance, *_ = evidence
-        if fit.model.family.counts and cluster is None:
+        if fit.model.family.counts:
             statistic = _ratio(evidence, fit.solution.weights[target, where], columns)
         filters, variances = estimate @ columns.T, np.sum(columns @ covariance * columns, axis=2)
         peak = np.argmax(filters**2 / variances.clip(1e-300), axis=1)
-        tails, tested = p_value(statistic, shares, posterior.n_clusters), shares.any(axis=1)
+        tails, tested = p_value(statistic, shares), shares.any(axis=1)
+        if cluster is not None:  # a sandwich collapses where a pair has no coincidence
+            robust = tester.each(target, posterior, where)
+            tails = np.maximum(tails, p_value(*robust[:2], posterior.n_clusters))
         lags = np.where(tested, (1 + peak % len(kernel)) * fit.recording.dt, np.nan)
         results[:, target] = tails, filters[np.arange(n), peak], lags, tested & np.isfinite(tails)
     results[:, np.arange(n), np.arange(n)] = np.nan

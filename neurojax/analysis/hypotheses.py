@@ -114,6 +114,7 @@ def _nested(full: Fit, reduced: Fit) -> Test:
         dispersed or type(families[0]) is type(families[1])
     ):
         raise ValueError("These fits differ in family or link, so neither is nested. Use compare.")
+    _check_signals(full.layout, reduced.layout)
     larger, smaller = ({t.name: t for t in fit.layout.weighted} for fit in (full, reduced))
     same = {n for n, t in smaller.items() if n in larger and _form(larger[n]) == _form(t)}
     changed = [t for t in (*larger.values(), *smaller.values()) if t.penalty and t.name not in same]
@@ -142,6 +143,23 @@ def _nested(full: Fit, reduced: Fit) -> Test:
     # Half the time, the dispersion's estimate is on its bound of zero.
     others = _tail(test.statistic, test.degrees_of_freedom - 1) * (test.degrees_of_freedom > 1)
     return test._replace(p_value=np.where(test.statistic < 1e-6, 1, (test.p_value + others) / 2))
+
+
+def _check_signals(full: Layout, reduced: Layout) -> None:
+    def read(terms: Any) -> set[str]:
+        sources = [source for term in terms for source in (term.feature.source, term.by) if source]
+        return {name for source in sources for name in source.names}
+
+    if offsets := read(full.with_role("offset")) - read(reduced.with_role("offset")):
+        raise ValueError(
+            f"Only the larger model has the offset {listing(map(repr, offsets))}, so the other is "
+            "not nested in it. Give it to both, or use compare."
+        )
+    if others := read(reduced.terms) - read(full.terms):
+        warn(
+            f"Only the smaller model reads {listing(map(repr, others))}. The test holds only if "
+            "the larger one's columns can make up those; otherwise use compare."
+        )
 
 
 def _form(term: Any) -> tuple[Any, ...]:

@@ -15,6 +15,8 @@ from scipy import special
 from neurojax.fitting.posterior import Posterior
 from neurojax.fitting.result import Fit
 
+_SPARSE = 1 / 3  # degrees of freedom, at the unit strength, for half a spike
+
 Matrices = Float[np.ndarray, "test weight weight"]
 
 
@@ -148,4 +150,7 @@ def p_value(
         if n_clusters < np.inf:
             spare = np.where(n_clusters > freedom + 0.5, n_clusters - freedom, np.nan)
             tail = special.fdtrc(freedom, spare, matched / freedom * spare / (n_clusters - 1))
-    return np.where(first > 0, tail, 1.0)
+    # With well under one spike expected in all, the statistic counts the few that did fall.
+    expected = first.clip(1e-300, _SPARSE) / (1 - first.clip(max=_SPARSE))
+    counted = special.gammainc(expected + np.sqrt(statistic * (1 + expected)), expected)
+    return np.where(first > 0, np.maximum(tail, counted * (first < _SPARSE)), 1.0)

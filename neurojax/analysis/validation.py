@@ -24,7 +24,8 @@ class CrossValidation(NamedTuple):
     """Held-out results.
 
     Attributes:
-        score: Bits a spike over all the folds, as in `Fit.score`.
+        score: Bits a spike over all the folds, as in `Fit.score`. A fold is left out, and is NaN
+            in `fold_scores`, where the others hold no spike.
         params, status: Of the fit to all but each fold.
         fold: Each bin's.
     """
@@ -86,9 +87,9 @@ def cross_validate(
     status = np.array([solution.status for solution in solutions])
     reports.warn_if_short(rec.unit_ids, status)
     reports.warn_if_unbounded_in_folds(rec.unit_ids, solutions)
-    fitted = status != "unobserved"
+    fitted = ~np.isin(status, ["unobserved", "silent"])
     total = Scores(*(np.sum(part, axis=0, where=fitted) for part in scores))
-    score, by_fold = total.bits(model.family), scores.bits(model.family)
+    score, by_fold = total.bits(model.family), np.where(fitted, scores.bits(model.family), np.nan)
     return CrossValidation(score, by_fold, scores.log_likelihood, params, status, labels)
 
 

@@ -100,9 +100,7 @@ def _posterior(
     """None, if some variance is inflated by more than `limit`."""
     found, units, weights = solution.identification, solution.units, solution.position[neuron]
     strengths, n_bins = solution.strengths[neuron], solution.totals.n_bins[neuron]
-    lost = solution.status[neuron] == "unobserved" or (
-        counts and solution.status[neuron] == "silent"
-    )
+    lost = solution.status[neuron] in ("unobserved", "silent")
     free = found.free[neuron] & (not lost)
     prior, corners = penalty.matrix(strengths), _Corners(penalty, strengths, weights)
     smooth = prior + np.diag(corners.ridge)

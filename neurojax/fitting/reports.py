@@ -19,7 +19,7 @@ _STATUSES = {
         f"{_SHORT}: no step improved the likelihood. Check that the link allows every response, "
         "lower the learning rate of your own optimizer, or add a penalty"
     ),
-    "silent": "had a response of zero in every scored bin, so the fitted rate is zero",
+    "silent": "had a response of zero in every scored bin; with an intercept, its rate is zero",
     "unobserved": "had no observed bin, and so no fit",
 }
 
@@ -64,13 +64,12 @@ def warn_if_short(unit_ids: list, status: np.ndarray) -> None:
 def warn_if_unbounded_in_folds(unit_ids: list, solutions: list) -> None:
     """A weight that silences bins in some folds only is met by a held-out spike."""
     masks = np.array([solution.identification.unbounded for solution in solutions])
-    silent = np.array([solution.status == "silent" for solution in solutions])
-    uneven = (masks.any(axis=0) != masks.all(axis=0)).any(axis=1) | (silent.any(0) != silent.all(0))
+    fitted = np.array([solution.status == "converged" for solution in solutions])[..., None]
+    uneven = ((masks & fitted).any(axis=0) & (~masks & fitted).any(axis=0)).any(axis=1)
     if uneven.any():
         warn(
             f"In {_units(unit_ids, uneven)} a held-out spike falls where training gave a rate of "
-            "zero, and scores very badly. Give every term a penalty, or leave out units with so "
-            "few spikes."
+            "zero, and scores very badly. Give every term a penalty."
         )
 
 
