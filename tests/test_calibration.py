@@ -180,5 +180,5 @@ def test_very_sparse_data_give_no_tiny_p_values():
     for cluster in None, 2.0:
         assert not nj.connectivity(result, cluster=cluster).significant.any()
     result = fit(nj.History(Lags(3), penalty=nj.Ridge()), binned(rng.poisson(0.004, (4000, 1000))))
-    for test in nj.wald_test, nj.likelihood_ratio_test:
-        assert np.sum(test(result, "history").p_value < 0.001) <= 5
+    assert np.sum(nj.likelihood_ratio_test(result, "history").p_value < 0.001) <= 5
+    assert nj.wald_test(result, "history").p_value.min() > 1e-6

@@ -58,12 +58,11 @@ def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
     full = refitted[0] if penalized else fit
     if not penalized:
         return _ratio(full, without, full.n_parameters - without.n_parameters)
-    tester, statistic = Tester(full, whole=True), _statistic(full, without)
-    shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(full.posteriors())]
-    for n, unbounded in enumerate(
-        np.sum(fit.solution.identification.limits[:, where] != 0, axis=1)
-    ):
-        shares[n] = np.append(shares[n], np.ones(unbounded))
+    # The law is that under the null, so it takes the information at the smaller fit's weights.
+    at_null = replace(without.solution, identification=full.solution.identification)
+    null = Fit.of(fit.model, fit.recording, full.problem, at_null, fit.memory)
+    tester, statistic = Tester(null, whole=True), _statistic(full, without)
+    shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(null.posteriors())]
     tails = np.where(np.isnan(statistic), np.nan, list(map(p_value, statistic, shares)))
     return Test(statistic, np.array([each.sum() for each in shares]), tails)
 
