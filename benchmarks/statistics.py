@@ -65,8 +65,8 @@ def against_a_fit(model, rec):
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 
-def against_glum(model, rec, n_steps, n_peers):
-    """glum gets its design free, float32, and half of its time on one thread."""
+def against_glum(model, rec, n_steps, n_peers, dtype):
+    """glum gets its design free, and half of its time on one thread."""
     from glum import GeneralizedLinearRegressor
     from threadpoolctl import threadpool_limits
 
@@ -79,14 +79,14 @@ def against_glum(model, rec, n_steps, n_peers):
     path, (ours,) = timed(lambda: nj.penalty_path(lasso, rec, "coupling", n_steps), 1)
     print(f"{f'lasso path, {n_steps} steps':24}{ours:7.1f} s, cold", flush=True)
     dense, n = DenseProblem.of(model, rec), rec.n_neurons
-    dense.ridge, design = 0, np.asfortranarray(dense.design[:, :-1], np.float32)
+    dense.ridge, design = 0, np.asfortranarray(dense.design[:, :-1], dtype)
     shape, seconds, gaps = path.fits[0].params["coupling"].shape, [], []
     for neuron in np.argsort(rec.spike_counts)[
         np.linspace(0, n - 1, 2 * n_peers + 1).astype(int)[1::2]
     ]:
         others = np.repeat(np.arange(n) != neuron, shape[2])
         penalized = np.append(np.zeros(design.shape[1] - len(others)), others)
-        strengths, counts = path.strengths[:, neuron], dense.counts[neuron].astype(np.float32)
+        strengths, counts = path.strengths[:, neuron], dense.counts[neuron].astype(dtype)
 
         def objective(weights, strength, neuron=neuron, penalized=penalized):
             return dense.objective(neuron, weights) + strength * np.abs(weights[:-1]) @ penalized
@@ -95,10 +95,11 @@ def against_glum(model, rec, n_steps, n_peers):
             objective(flat_weights(f.params)[neuron], s)
             for f, s in zip(path.fits, strengths, strict=True)
         ]
-        for tolerance in (1e-4, 1e-5, 1e-6, 1e-7):  # the loosest that reaches the same objective
+        # The loosest tolerance that reaches the same objective.
+        for tolerance in (1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7):
             peer = GeneralizedLinearRegressor(
-                family="poisson", alpha=list(strengths / rec.n_bins), alpha_search=True, l1_ratio=1,
-                P1=penalized.astype(np.float32), gradient_tol=tolerance,
+                family="poisson", alpha=(strengths / rec.n_bins).tolist(), alpha_search=True, l1_ratio=1,
+                P1=penalized.astype(dtype), gradient_tol=tolerance,
             )  # fmt: skip
             with threadpool_limits(1):
                 (taken,) = timed(lambda p=peer, y=counts: p.fit(design, y), 1)[1]
@@ -110,7 +111,7 @@ def against_glum(model, rec, n_steps, n_peers):
         gaps.append(gap)
     theirs = np.mean(seconds) * n
     print(
-        f"{'glum, scaled':24}{theirs:7.1f} s, {theirs / ours:.0f}x ours; "
+        f"{'glum, scaled':24}{theirs:7.1f} s at {tolerance}, {theirs / ours:.0f}x ours; "
         f"its objective less ours: {np.min(gaps):.4f} to {np.max(gaps):.4f} nats"
     )
 
@@ -124,12 +125,13 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, default=10, help="of the lasso path; 0 to skip it")
     parser.add_argument("--peers", type=int, default=2, help="neurons that glum fits")
+    parser.add_argument("--dtype", default="float64", help="of glum's design")
     options = parser.parse_args()
     workload = simulated(options.scale, options.seed)
     rec = workload.recording()
     against_a_fit(workload.model, rec)
     if options.steps:
-        against_glum(workload.model, rec, options.steps, options.peers)
+        against_glum(workload.model, rec, options.steps, options.peers, options.dtype)
 
 
 if __name__ == "__main__":
