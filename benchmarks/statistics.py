@@ -98,9 +98,13 @@ def against_glum(model, rec, n_steps, n_peers, dtype):
         # The loosest tolerance that reaches the same objective.
         for tolerance in (1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7):
             peer = GeneralizedLinearRegressor(
-                family="poisson", alpha=(strengths / rec.n_bins).tolist(), alpha_search=True, l1_ratio=1,
-                P1=penalized.astype(dtype), gradient_tol=tolerance,
-            )  # fmt: skip
+                family="poisson",
+                alpha=(strengths / rec.n_bins).tolist(),
+                alpha_search=True,
+                l1_ratio=1,
+                P1=penalized.astype(dtype),
+                gradient_tol=tolerance,
+            )
             with threadpool_limits(1):
                 (taken,) = timed(lambda p=peer, y=counts: p.fit(design, y), 1)[1]
             weights = np.column_stack([peer.coef_path_, peer.intercept_path_]).astype(float)
