@@ -366,7 +366,9 @@ def test_nested_fits_and_the_table_of_fits():
     np.testing.assert_allclose(rows[["aic", "bic"]], [[each.aic, each.bic_llf] for each in theirs])
     assert rows.delta_aic.max() == pytest.approx(abs(theirs[0].aic - theirs[1].aic))
     with pytest.raises(ValueError, match="not nested"):
-        nj.likelihood_ratio_test(fit(nj.History(Lags(4)), rec), fits[1])
+        nj.likelihood_ratio_test(
+            fit(nj.History(Lags(4)) + nj.Filter("x", Lags(1), lead=0.5), rec), fits[1]
+        )
 
 
 def test_fits_of_other_signals_are_not_taken_as_nested():
