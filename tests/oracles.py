@@ -8,6 +8,17 @@ import statsmodels.api as sm
 import neurojax as nj
 
 
+class Softplus(sm.families.links.Link):
+    def __call__(self, mean):
+        return np.log(np.expm1(mean))
+
+    def inverse(self, predictor):
+        return np.logaddexp(0, predictor)
+
+    def deriv(self, mean):
+        return -1 / np.expm1(-mean)
+
+
 def lagged(x, lags):
     """Column `i` is `x` delayed by `lags[i]` bins, with zeros from beyond its ends."""
     bins = np.arange(len(x))[:, None] - np.asarray(list(lags))

@@ -8,24 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from oracles import binned, fit, glm, lagged, tuned
+from oracles import Softplus, binned, fit, glm, lagged, tuned
 from scipy import optimize, stats
 
 import neurojax as nj
 from neurojax.bases import BSpline, Lags, Polynomial
 
 LINKS = sm.families.links
-
-
-class Softplus(LINKS.Link):
-    def __call__(self, mean):
-        return np.log(np.expm1(mean))
-
-    def inverse(self, z):
-        return np.logaddexp(0, z)
-
-    def deriv(self, mean):
-        return 1 / -np.expm1(-mean)
 
 
 def draw(kind, rng, z):

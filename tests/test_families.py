@@ -4,24 +4,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from oracles import binned, fit, glm, lagged
+from oracles import Softplus, binned, fit, glm, lagged
 from scipy import optimize, special
 
 import neurojax as nj
 from neurojax.bases import Lags
 
 families, links = sm.families, sm.families.links
-
-
-class Softplus(links.Link):
-    def __call__(self, mean):
-        return np.log(np.expm1(mean))
-
-    def inverse(self, predictor):
-        return np.logaddexp(0, predictor)
-
-    def deriv(self, mean):
-        return -1 / np.expm1(-mean)
 
 
 def theirs(family, link):

@@ -36,7 +36,7 @@ def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any
         statistic, shares, *_ = tester.jointly(neuron, posterior, where)
         tail = p_value(statistic, shares, posterior.n_clusters)
         rows.append((statistic[0], shares.sum(), tail[0]))
-    unknown = fit.solution.identification.unbounded[:, where].any(axis=1) | _idle(fit)
+    unknown = fit.solution.identification.unbounded[:, where].any(axis=1) | fit.solution.idle
     return Test(*np.where(unknown, np.nan, np.transpose(rows)))
 
 
@@ -52,12 +52,11 @@ def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
     names: Any = dropped
     where, layout = _tested(fit, names), fit.layout
     penalized = [name for name in names if name != "intercept" and layout[name].penalty]
-    weak = _weakened(fit, penalized)
     used = ~np.isin(np.arange(layout.size), where)
-    *refitted, without = refit(fit, weak, [None] * bool(penalized) + [used])
-    full = refitted[0] if penalized else fit
     if not penalized:
-        return _ratio(full, without, full.n_parameters - without.n_parameters)
+        (without,) = refit(fit, layout, [used])
+        return _ratio(fit, without, fit.n_parameters - without.n_parameters)
+    full, without = refit(fit, _weakened(fit, penalized), [None, used])
     # The law is that under the null, so it takes the information at the smaller fit's weights.
     at_null = replace(without.solution, identification=full.solution.identification)
     null = Fit.of(fit.model, fit.recording, full.problem, at_null, fit.memory)
@@ -183,9 +182,9 @@ def _statistic(full: Fit, reduced: Fit) -> Float[np.ndarray, " neuron"]:
             f"The larger model fits units {listing(np.array(full.unit_ids, object)[worse])} worse, "
             "so the other is not nested in it. Use compare or cross_validate."
         )
-    if (short := ~settled & ~_idle(full)).any():
+    if (short := ~settled & ~full.solution.idle).any():
         warn(f"A fit stopped short of its optimum for {short.sum()} units, so their tests are NaN.")
-    return np.where(settled & ~_idle(full), statistic.clip(0), np.nan)
+    return np.where(settled & ~full.solution.idle, statistic.clip(0), np.nan)
 
 
 def _objective(fit: Fit) -> Float[np.ndarray, " neuron"]:
@@ -193,7 +192,3 @@ def _objective(fit: Fit) -> Float[np.ndarray, " neuron"]:
         return -fit.log_likelihood()
     with exact_arithmetic():
         return np.asarray(fit.problem.penalty(fit.params)) - fit.log_likelihood()
-
-
-def _idle(fit: Fit) -> np.ndarray:
-    return np.isin(fit.status, ["silent", "unobserved"])

@@ -87,7 +87,7 @@ def cross_validate(
     status = np.array([solution.status for solution in solutions])
     reports.warn_if_short(rec.unit_ids, status)
     reports.warn_if_unbounded_in_folds(rec.unit_ids, solutions)
-    fitted = ~np.isin(status, ["unobserved", "silent"])
+    fitted = ~np.array([solution.idle for solution in solutions])
     total = Scores(*(np.sum(part, axis=0, where=fitted) for part in scores))
     score, by_fold = total.bits(model.family), np.where(fitted, scores.bits(model.family), np.nan)
     return CrossValidation(score, by_fold, scores.log_likelihood, params, status, labels)

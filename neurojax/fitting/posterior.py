@@ -51,12 +51,10 @@ class Posterior:
         unknown = self.hidden | self.loose.any(axis=0)
         return np.where(unknown, np.nan, np.diag(self.covariance).clip(0))
 
-    def determines(
-        self, rows: Float[np.ndarray, "*row some"], where: np.ndarray | slice = np.s_[:]
-    ) -> Bool[np.ndarray, "*row"]:
-        """Whether each linear function of the weights at `where` has an interval."""
-        sizes, loose = np.abs(rows), self.loose[:, where].T
-        touched = sizes @ self.hidden[where] > 1e-9 * sizes.max(axis=-1, initial=0)
+    def determines(self, rows: Float[np.ndarray, "*row weight"]) -> Bool[np.ndarray, "*row"]:
+        """Whether each linear function of the weights has an interval."""
+        sizes, loose = np.abs(rows), self.loose.T
+        touched = sizes @ self.hidden > 1e-9 * sizes.max(axis=-1, initial=0)
         return ~touched & (np.abs(rows @ loose) <= 1e-2 * sizes @ np.abs(loose)).all(axis=-1)
 
 
@@ -100,7 +98,7 @@ def _posterior(
     """None, if some variance is inflated by more than `limit`."""
     found, units, weights = solution.identification, solution.units, solution.position[neuron]
     strengths, n_bins = solution.strengths[neuron], solution.totals.n_bins[neuron]
-    lost = solution.status[neuron] in ("unobserved", "silent")
+    lost = bool(solution.idle[neuron])
     free = found.free[neuron] & (not lost)
     prior, corners = penalty.matrix(strengths), _Corners(penalty, strengths, weights)
     smooth = prior + np.diag(corners.ridge)
@@ -108,10 +106,10 @@ def _posterior(
     inverse, null, inflation = _invert(hessian + smooth, free)
     if inflation > limit:
         return None
-    exact, bent, active = inverse, prior, free & ~(corners.mask & (weights == 0))
+    exact = inverse
     if corners.mask.any():
-        bent = prior + corners.hessian()
-        exact, *_ = _invert(hessian + bent, active)
+        active = free & ~(corners.mask & (weights == 0))
+        exact, *_ = _invert(hessian + (prior + corners.hessian()), active)
     unknown = found.n_parameters[neuron] - free.sum()  # those with no finite estimate
     freedom = unknown + np.sum(exact * hessian) if not lost else min(unknown, 1)
     if not counts:  # the variance's maximum-likelihood estimate is too small

@@ -111,6 +111,11 @@ class Run:
             return
         first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks
         layout, outcome = self.population.layout, self.outcome
+        tuner = None
+        if yardsticks is not None:
+            terms = (term for term in layout.weighted if term.by_evidence)
+            stage = self.planner.for_evidence(terms, first.dtype)
+            tuner = Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), yardsticks)
         for n_passes in _ROUNDS:
             if not tasks.size or outcome.passes.max() + n_passes > (max_passes or np.inf):
                 break
@@ -118,15 +123,9 @@ class Run:
             moving = np.zeros(len(outcome.status), dtype=bool)
             if self.objectives.task.target.extra is not None:
                 moving[self._disperse(tasks, enough=0.1)] = True
-            if yardsticks is not None:
-                stage = self.planner.for_evidence(
-                    (t for t in layout.weighted if t.by_evidence), first.dtype
-                )
-                tuner, losses = (
-                    Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), yardsticks),
-                    self.parts.losses,
-                )
-                moving |= tuner.update(losses(first.dtype), self.objectives, outcome.weights, tasks)
+            if tuner is not None:
+                losses = self.parts.losses(first.dtype)
+                moving |= tuner.update(losses, self.objectives, outcome.weights, tasks)
             tasks = np.flatnonzero(moving)
         outcome.status[everyone] = Status.RUNNING
 

@@ -46,6 +46,11 @@ class Solution:
     yardsticks: start.Yardsticks
     extra: dict[str, Float[np.ndarray, " neuron"]]
 
+    @property
+    def idle(self) -> Bool[np.ndarray, " neuron"]:
+        """The neurons with no response to learn from."""
+        return np.isin(self.status, ["silent", "unobserved"])
+
 
 @dataclass(frozen=True)
 class Variant:
