@@ -1,7 +1,7 @@
 """Pairs of units that count the same spikes twice, as spike sorters sometimes give."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 from scipy import special
 
 from neurojax.data.recording import Recording
@@ -16,10 +16,13 @@ _MOST_SPIKES = 2_000_000
 def duplicates(rec: Recording) -> Bool[np.ndarray, "neuron neuron"]:
     """The pairs with a sharp excess of coincidences over those a few milliseconds apart."""
     n = rec.n_neurons
-    if rec.trains is None and (rec.dt > _COARSEST * 1.001 or rec.store.most == np.inf):
+    if rec.exact is None and (rec.dt > _COARSEST * 1.001 or rec.store.most == np.inf):
         return np.zeros((n, n), dtype=bool)
-    times, units = _spikes(rec)
-    window = _WINDOW if rec.trains else (max(round(_WINDOW / rec.dt - 0.5), 0) + 0.5) * rec.dt
+    order = np.argsort(rec.points.times)[:_MOST_SPIKES]
+    times, units = rec.points.times[order], rec.points.neurons[order]
+    if rec.exact is None:
+        times = rec.points.bins[order] * rec.dt
+    window = _WINDOW if rec.exact else (max(round(_WINDOW / rec.dt - 0.5), 0) + 0.5) * rec.dt
     near, flank = np.zeros((2, n * n))
     first, apart = np.arange(len(times)), 0
     while (first := first[first + (apart := apart + 1) < len(times)]).size:
@@ -33,17 +36,3 @@ def duplicates(rec: Recording) -> Bool[np.ndarray, "neuron neuron"]:
     large = near - flank / 8 > _SHARE * np.minimum.outer(counts, counts)
     chance = special.betainc(near.clip(1), flank + 1, 1 / 9)  # of so many falling in the window
     return large & (chance < _CHANCE / n**2) & ~np.eye(n, dtype=bool)
-
-
-def _spikes(rec: Recording) -> tuple[Float[np.ndarray, " spike"], Int[np.ndarray, " spike"]]:
-    """The first of the scored spikes, in order: their times in seconds, and their units."""
-    if rec.trains is None:
-        counts = rec.store.values[rec.span.start : rec.span.stop]  # type: ignore[union-attr]
-        bins, units = np.nonzero(counts)
-        return bins[:_MOST_SPIKES] * rec.dt, units[:_MOST_SPIKES]
-    ticks, rate = rec.trains.trains, rec.trains.rate
-    times = np.concatenate([train.astype(np.float64) for train in ticks]) / rate
-    units = np.repeat(np.arange(len(ticks)), list(map(len, ticks)))
-    inside = np.searchsorted(np.sort(rec.epochs.ravel()), times, side="right") % 2 == 1
-    order = np.flatnonzero(inside)[np.argsort(times[inside])[:_MOST_SPIKES]]
-    return times[order], units[order]

@@ -96,6 +96,11 @@ class Bins:
         centres += np.repeat(self.epochs[:, 0], self.lengths)
         return centres
 
+    def starts(self, bins: Int[np.ndarray, " *shape"]) -> Float[np.ndarray, " *shape"]:
+        """The time at which each of some bins starts, in seconds."""
+        epoch = np.searchsorted(self.edges, bins, side="right") - 1 if len(self.epochs) > 1 else 0
+        return self.epochs[epoch, 0] + (bins - self.edges[epoch]) * self.dt
+
     def locate(
         self, ticks: Real[np.ndarray, " time"], rate: float = 1.0
     ) -> tuple[Int[np.ndarray, " time"], Bool[np.ndarray, " time"]]:

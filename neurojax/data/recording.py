@@ -2,16 +2,18 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Float, Real
+from jaxtyping import Bool, Float, Real
 from numpy.typing import ArrayLike
 
 from neurojax.data import trials
 from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins, as_intervals
+from neurojax.data.points import Points, Stretches
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
 from neurojax.data.signals import Events, Kind, Signal, Track
 from neurojax.data.spikes import SpikeTrains
@@ -33,7 +35,7 @@ class Recording:
     coverage: Coverage | None
     tracks: dict[str, Track]
     left_out: dict[str, int] = field(default_factory=dict)
-    trains: SpikeTrains | None = None  # the exact times, if they were given
+    exact: Points | None = None  # the times of the spikes in bins, if they were given
     _resampled: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -67,10 +69,11 @@ class Recording:
         order = np.argsort(pairs[:, 0])
         bins = Bins.from_epochs(pairs[order], dt)
         coverage = trains.coverage(observed, bins) if observed else None
-        store, left_out = trains.count(bins, coverage)
+        exact, left_out = trains.locate(bins, coverage)
+        store = SparseResponses.of(exact.bins, exact.neurons, len(trains.unit_ids))
         tracks = {name: _timed_track(name, s, bins, order) for name, s in _items(signals)}
         return cls(
-            bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out, trains
+            bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out, exact
         )
 
     @classmethod
@@ -155,6 +158,29 @@ class Recording:
     def spike_counts(self) -> Real[np.ndarray, " neuron"]:
         """Each neuron's total response."""
         return self.store.totals(self.span)
+
+    @property
+    def spike_times(self) -> list[Float[np.ndarray, " spike"]]:
+        """Each neuron's, in seconds. Spikes that were given as counts are spread evenly in bins."""
+        return np.split(self.points.times.copy(), self.points.edges[1:-1])
+
+    @cached_property
+    def points(self) -> Points:
+        """The same, end to end and with their bins."""
+        start, stop = self.span.start, self.span.stop
+        if self.exact is not None:
+            return self.exact.only((self.exact.bins >= start) & (self.exact.bins < stop))
+        if self.store.most == np.inf:
+            raise ValueError(
+                "This needs spikes, but the responses are real values. Pass spike times or counts, "
+                "not rates."
+            )
+        counts = self.store.values[start:stop]  # type: ignore[union-attr]
+        return Points.from_counts(counts, start, self.bins)
+
+    def stretches(self, scored: Bool[np.ndarray, " time"] | None = None) -> Stretches:
+        """Each neuron's unbroken runs of observed bins; if `scored` is given, of those bins."""
+        return Stretches.of(self.bins, self.span, self.coverage, self.n_neurons, scored)
 
     def signal(self, name: str) -> np.ndarray:
         """A signal's value in each bin, `(time, ...)`. A missing one is NaN, or "" among text."""

@@ -1,4 +1,4 @@
-"""Spike times as users bring them, checked and turned into sparse counts."""
+"""Spike times as users bring them, checked and put into bins."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from neurojax.data.arrays import as_times
 from neurojax.data.binning import Bins, as_intervals
-from neurojax.data.responses import Coverage, SparseResponses
+from neurojax.data.points import Points
+from neurojax.data.responses import Coverage
 from neurojax.messages import listing, warn
 
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
@@ -78,21 +79,20 @@ class SpikeTrains:
         ends = [generous.locate(t[[0, -1]], self.rate)[0] for t in self.trains if len(t)]
         return (origin + np.array([[np.min(ends), np.max(ends) + 1]])) * dt
 
-    def count(
-        self, bins: Bins, coverage: Coverage | None
-    ) -> tuple[SparseResponses, dict[str, int]]:
-        """The binned spikes, and how many were left out for each reason."""
-        cells, partial, unobserved = [], 0, 0
+    def locate(self, bins: Bins, coverage: Coverage | None) -> tuple[Points, dict[str, int]]:
+        """The spikes that are in bins, and how many were left out for each reason."""
+        times, indices, partial, unobserved = [], [], 0, 0
         for neuron, train in enumerate(self.trains):
             index, in_partial_bin = bins.locate(train, self.rate)
-            index = index[index >= 0]
+            kept = index >= 0
             partial += int(in_partial_bin.sum())
             if coverage is not None:
-                seen = coverage.observed[coverage.stretch(index), neuron]
-                index, unobserved = index[seen], unobserved + int((~seen).sum())
-            cells.append(index * len(self.trains) + neuron)
-        in_bins, neurons = np.divmod(np.sort(np.concatenate(cells)), len(self.trains))
-        outside = sum(map(len, self.trains)) - len(in_bins) - partial - unobserved
+                hidden = kept & ~coverage.observed[coverage.stretch(index), neuron]
+                kept, unobserved = kept & ~hidden, unobserved + int(hidden.sum())
+            times.append(train[kept].astype(np.float64, copy=False) / self.rate)
+            indices.append(index[kept])
+        edges = np.r_[0, np.cumsum(list(map(len, indices)))]
+        outside = sum(map(len, self.trains)) - int(edges[-1]) - partial - unobserved
         self._check_scale(bins, outside)
         self._warn_of_faults(bins.dt)
         left_out = {
@@ -100,7 +100,7 @@ class SpikeTrains:
             "in partial bins": partial,
             "while their unit was unobserved": unobserved,
         }
-        return SparseResponses(in_bins, neurons, len(self.trains)), left_out
+        return Points(np.concatenate(times), np.concatenate(indices), edges), left_out
 
     def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage:
         """The bins whose centres lie in each unit's intervals; all, for a unit not named."""

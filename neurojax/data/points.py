@@ -1,0 +1,90 @@
+"""Spikes as points in time, and the unbroken stretches in which each neuron was observed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from neurojax.data.binning import Bins
+from neurojax.data.responses import Coverage
+
+
+def ranks(counts: Int[np.ndarray, " group"]) -> Int[np.ndarray, " member"]:
+    """0 to `count - 1` for each group in turn."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Spikes, sorted by neuron and then by time.
+
+    Attributes:
+        times: In seconds.
+        bins: As `Bins` numbers them.
+        edges: Where each neuron's spikes start, then their number.
+    """
+
+    times: Float[np.ndarray, " spike"]
+    bins: Int[np.ndarray, " spike"]
+    edges: Int[np.ndarray, "neuron+1"]
+
+    @classmethod
+    def from_counts(
+        cls, counts: Int[np.ndarray, "time neuron"], first: int, bins: Bins
+    ) -> "Points":
+        """From bin `first` on. A bin's spikes are spread evenly, so a lone one is at its centre."""
+        neurons, where = np.nonzero(counts.T)
+        each = counts[where, neurons].astype(np.int64)
+        where, phases = np.repeat(first + where, each), (ranks(each) + 0.5) / np.repeat(each, each)
+        edges = np.r_[0, np.cumsum(counts.sum(axis=0, dtype=np.int64))]
+        return cls(bins.starts(where) + phases * bins.dt, where, edges)
+
+    @cached_property
+    def neurons(self) -> Int[np.ndarray, " spike"]:
+        return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
+
+    def only(self, kept: Bool[np.ndarray, " spike"]) -> "Points":
+        """Some of the spikes."""
+        if kept.all():
+            return self
+        where = np.flatnonzero(kept)
+        return Points(self.times[where], self.bins[where], np.searchsorted(where, self.edges))
+
+    def before(self, neurons: Int[np.ndarray, " n"], bins: Int[np.ndarray, "*row n"]) -> np.ndarray:
+        """The index of each neuron's first spike in or after a bin; else of the next neuron's."""
+        step = max(self.bins.max(initial=0), bins.max(initial=0)) + 1
+        return np.searchsorted(self.neurons * step + self.bins, neurons * step + bins)
+
+
+class Stretches(NamedTuple):
+    """Unbroken runs of one neuron's observed bins, each within an epoch, by neuron and time."""
+
+    neurons: Int[np.ndarray, " stretch"]
+    first: Int[np.ndarray, " stretch"]
+    stop: Int[np.ndarray, " stretch"]
+
+    @classmethod
+    def of(
+        cls,
+        bins: Bins,
+        span: range,
+        coverage: Coverage | None,
+        n_neurons: int,
+        scored: Bool[np.ndarray, " time"] | None = None,
+    ) -> "Stretches":
+        """Those in `span`, of whose bins only the `scored` may count."""
+        changes = [bins.edges, coverage.starts if coverage else bins.edges]
+        if scored is not None:
+            changes.append(span.start + 1 + np.flatnonzero(scored[1:] != scored[:-1]))
+        cuts = np.unique(np.concatenate(changes).clip(span.start, span.stop))
+        seen = np.ones((n_neurons, len(cuts) - 1), dtype=bool)
+        if coverage is not None:
+            seen &= coverage.observed[coverage.stretch(cuts[:-1])].T
+        if scored is not None:
+            seen &= scored[cuts[:-1] - span.start]
+        joined = seen[:, 1:] & seen[:, :-1] & ~np.isin(cuts[1:-1], bins.edges)
+        neurons, first = np.nonzero(seen & ~np.pad(joined, ((0, 0), (1, 0))))
+        last = np.nonzero(seen & ~np.pad(joined, ((0, 0), (0, 1))))[1]
+        return cls(neurons, cuts[first], cuts[last + 1])
