@@ -5,6 +5,7 @@ from jaxtyping import Bool
 from scipy import special
 
 from neurojax.data.recording import Recording
+from neurojax.describe.trains import close_pairs
 
 _WINDOW = 0.0005  # seconds to each side; a synapse takes longer
 _COARSEST = 0.002  # in wider bins, coincidences cannot be told from shared input
@@ -24,13 +25,11 @@ def duplicates(rec: Recording) -> Bool[np.ndarray, "neuron neuron"]:
         times = rec.points.bins[order] * rec.dt
     window = _WINDOW if rec.exact else (max(round(_WINDOW / rec.dt - 0.5), 0) + 0.5) * rec.dt
     near, flank = np.zeros((2, n * n))
-    first, apart = np.arange(len(times)), 0
-    while (first := first[first + (apart := apart + 1) < len(times)]).size:
-        gaps = times[first + apart] - times[first]
-        first, gaps = first[gaps < 11 * window], gaps[gaps < 11 * window]
-        pairs = units[first] * n + units[first + apart]
+    for first, second in close_pairs(times, times, times + 12 * window):
+        first, second = first[second > first], second[second > first]
+        gaps, pairs = times[second] - times[first], units[first] * n + units[second]
         np.add.at(near, pairs[gaps < window], 1)
-        np.add.at(flank, pairs[gaps > 3 * window], 1)
+        np.add.at(flank, pairs[(gaps > 3 * window) & (gaps < 11 * window)], 1)
     near, flank = (half.reshape(n, n) + half.reshape(n, n).T for half in (near, flank))
     counts = np.bincount(units, minlength=n)
     large = near - flank / 8 > _SHARE * np.minimum.outer(counts, counts)
