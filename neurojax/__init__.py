@@ -1,6 +1,6 @@
 """Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
 
-from neurojax import bases
+from neurojax import bases, describe
 from neurojax.analysis.bands import band
 from neurojax.analysis.coefficients import coefficient_table
 from neurojax.analysis.comparison import compare, sweep
@@ -8,15 +8,23 @@ from neurojax.analysis.connectivity import connectivity
 from neurojax.analysis.hypotheses import likelihood_ratio_test, wald_test
 from neurojax.analysis.intervals import confidence_intervals, delta_method
 from neurojax.analysis.validation import cross_validate, penalty_path
-from neurojax.core import likelihoods, links
+from neurojax.core import laws, likelihoods, links
 from neurojax.core.quasi_newton import quasi_newton
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Events, Signal
 from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
+from neurojax.fitting.interval_fit import fit_intervals
 from neurojax.fitting.result import Fit
 from neurojax.messages import NeurojaxWarning
-from neurojax.model.families import Bernoulli, Binomial, Gaussian, NegativeBinomial, Poisson
+from neurojax.model.families import (
+    Bernoulli,
+    Binomial,
+    Gaussian,
+    NegativeBinomial,
+    Poisson,
+    Renewal,
+)
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import ElasticNet, GroupLasso, Lasso, Ridge, Roughness
 from neurojax.model.problem import Problem
@@ -30,6 +38,8 @@ from neurojax.model.terms import (
     Peristimulus,
     Smooth,
 )
+from neurojax.simulation.continuous import spike_times
+from neurojax.simulation.simulate import simulate, stability
 
 __version__ = "0.2.0"
 
@@ -56,6 +66,7 @@ __all__ = [
     "Poisson",
     "Problem",
     "Recording",
+    "Renewal",
     "Ridge",
     "Roughness",
     "Signal",
@@ -68,12 +79,18 @@ __all__ = [
     "connectivity",
     "cross_validate",
     "delta_method",
+    "describe",
     "fit",
+    "fit_intervals",
+    "laws",
     "likelihood_ratio_test",
     "likelihoods",
     "links",
     "penalty_path",
     "quasi_newton",
+    "simulate",
+    "spike_times",
+    "stability",
     "sweep",
     "wald_test",
 ]

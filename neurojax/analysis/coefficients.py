@@ -6,8 +6,8 @@ import numpy as np
 
 from neurojax.analysis.intervals import checked_level, flat_intervals, flat_parameters
 from neurojax.analysis.significance import Tester, p_value
-from neurojax.analysis.table import Table, labels
 from neurojax.fitting.result import Fit
+from neurojax.table import Table, labels
 
 
 def coefficient_table(
@@ -26,6 +26,7 @@ def coefficient_table(
     z, tails = np.full((2, *errors.shape), np.nan)
     sparse = layout.where(lambda term: term.sparse)
     rough = layout.where(lambda term: term.penalty and term.penalty.roughness is not None)
+    rough |= layout.shape
     for _, weights in layout.learned:
         rough[weights] = True
     for n, posterior in enumerate(fit.posteriors(information, cluster)):

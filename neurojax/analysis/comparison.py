@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from neurojax.analysis.table import Table, labels
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Track
-from neurojax.fitting import reports
+from neurojax.fitting import evaluation, reports
 from neurojax.fitting.device import solving
 from neurojax.fitting.fit import bind, fit_problem
 from neurojax.fitting.folds import choose_sparse
 from neurojax.fitting.result import Fit
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.model.bases import Lags
+from neurojax.model.families import Poisson
 from neurojax.model.glm import GLM
 from neurojax.model.terms import Filter
+from neurojax.table import Table, labels
 
 MAX_SWEEP = 1000
 _BATCH = 2**22  # weights solved for at a time
@@ -39,7 +40,8 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
     """A row for each neuron and fit, from a dict by name or a list. All must score the same bins.
 
     The columns are `unit`, `model`, `log_likelihood`, `degrees_of_freedom`, `aic`, `bic`, and
-    `delta_aic` and `delta_bic`: the excess over the neuron's best.
+    `delta_aic` and `delta_bic`: the excess over the neuron's best. Beside a binned model, a renewal
+    model's density of spike times is put on the scale of a probability of counts.
     """
     if not isinstance(fits, Mapping | Sequence) or not len(fits):
         raise TypeError('compare takes a dict or a list of fits, as in {"a": fit, "b": other}.')
@@ -48,6 +50,12 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
     columns = {"log_likelihood": np.transpose([fit.log_likelihood() for fit in named.values()])}
     for name in ("degrees_of_freedom", "aic", "bic"):
         columns[name] = np.transpose([getattr(fit, name) for fit in named.values()])
+    timed = np.array([fit.problem.segments is not None for fit in named.values()])
+    for i, fit in enumerate(named.values()):
+        if timed[i] and not timed.all():
+            shift = _to_counts(fit)
+            for name, factor in (("log_likelihood", 1), ("aic", -2), ("bic", -2)):
+                columns[name][:, i] += factor * shift
     for name in ("aic", "bic"):
         columns[f"delta_{name}"] = columns[name] - columns[name].min(axis=1, keepdims=True)
     units = labels(next(iter(named.values())).unit_ids)
@@ -56,6 +64,18 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
         model=np.tile(labels(named), len(units)),
         **{name: values.ravel() for name, values in columns.items()},
     )
+
+
+def _to_counts(fit: Fit) -> Float[np.ndarray, " neuron"]:
+    """What turns the log density of spike times into a log probability of counts.
+
+    A binned model is one of exact times too, with its spikes uniform in their bins. The two scales
+    then differ by the same amount for every model, so a constant Poisson rate measures it.
+    """
+    timed, totals = fit.problem, fit.solution.totals
+    binned = replace(timed, family=Poisson(), segments=None)
+    counts, times = (evaluation.scores(each, fit.params, totals) for each in (binned, timed))
+    return counts.constant_log_likelihood - times.constant_log_likelihood
 
 
 def check_same_bins(fits: list[Fit]) -> None:
@@ -75,12 +95,17 @@ def check_same_bins(fits: list[Fit]) -> None:
                 f"The fits score different bins ({scored[0].sum()} and {scored[1].sum()}), because "
                 "of missing signals or drop_edges=True. Choose epochs that every model can score."
             )
-        totals = [
-            (t.n_bins, t.response, t.sum_of_squares)
-            for t in (f.solution.totals for f in (first, fit))
-        ]
-        if not np.allclose(totals[0], totals[1], rtol=1e-6, atol=0):
+        if not _same_responses(first, fit):
             raise ValueError(f"The fits are of different responses. {cure}")
+
+
+def _same_responses(first: Fit, second: Fit) -> bool:
+    a, b = first.recording, second.recording
+    if first.problem.segments and second.problem.segments:
+        return np.array_equal(a.points.times, b.points.times)
+    if first.problem.segments or second.problem.segments:
+        return np.array_equal(a.points.bins, b.points.bins)
+    return np.allclose(first.solution.totals[:3], second.solution.totals[:3], rtol=1e-6, atol=0)
 
 
 def sweep(

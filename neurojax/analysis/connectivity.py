@@ -11,13 +11,13 @@ from scipy import special
 from neurojax.analysis.duplicates import duplicates
 from neurojax.analysis.hypotheses import refit
 from neurojax.analysis.significance import Evidence, Tester, p_value
-from neurojax.analysis.table import Table, labels
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.fit import fit_problem
 from neurojax.fitting.result import Fit
 from neurojax.messages import counted
 from neurojax.model.penalties import FrozenPenalty
+from neurojax.table import Table, labels
 
 Pairs = Float[np.ndarray, "target source"]
 

@@ -13,7 +13,7 @@ from neurojax.fitting.device import exact_arithmetic, solving
 from neurojax.fitting.result import Fit
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.messages import listing, warn
-from neurojax.model.families import NegativeBinomial, Poisson
+from neurojax.model.families import NegativeBinomial, Poisson, Renewal
 from neurojax.model.features import Learned
 from neurojax.model.layout import Layout
 from neurojax.model.penalties import FrozenPenalty
@@ -45,7 +45,7 @@ def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
 
     Other terms keep their strengths, and their penalties count. A penalized term that is tested is
     refitted under a weak penalty, and judged by the law that this gives. A `Poisson` fit is nested
-    in a `NegativeBinomial` one.
+    in a `NegativeBinomial` one, and an exponential renewal fit in a gamma one.
     """
     if len(dropped) == 1 and isinstance(dropped[0], Fit):
         return _nested(*sorted([fit, dropped[0]], key=lambda f: -f.n_parameters.sum()))
@@ -94,6 +94,11 @@ def _tested(fit: Fit, names: tuple[str, ...]) -> np.ndarray:
             f'Name the terms to test, as in (fit, "history"); got {[*map(type, names)]}.'
         )
     where = fit.layout.indices(*dict.fromkeys(names))
+    if fit.layout.shape[where].any():
+        raise ValueError(
+            "A law's shape cannot be zero. To test a gamma law against Poisson spikes, pass "
+            'likelihood_ratio_test a fit of Renewal("exponential") too.'
+        )
     if learned := [
         n for n in names if n != "intercept" and isinstance(fit.layout[n].feature, Learned)
     ]:
@@ -108,9 +113,11 @@ def _nested(full: Fit, reduced: Fit) -> Test:
     check_same_bins([full, reduced])
     families = full.model.family, reduced.model.family
     dispersed = isinstance(families[0], NegativeBinomial) and isinstance(families[1], Poisson)
-    if families[0].nonlinearity != families[1].nonlinearity or not (
-        dispersed or type(families[0]) is type(families[1])
-    ):
+    alike = dispersed or type(families[0]) is type(families[1])
+    if isinstance(families[0], Renewal):  # the exponential law is the gamma law of shape 1
+        nested = Renewal("exponential", start=families[0].start)
+        alike = families[1] in (families[0], nested if families[0].law == "gamma" else None)
+    if not alike or families[0].nonlinearity != families[1].nonlinearity:
         raise ValueError("These fits differ in family or link, so neither is nested. Use compare.")
     _check_signals(full.layout, reduced.layout)
     larger, smaller = ({t.name: t for t in fit.layout.weighted} for fit in (full, reduced))
@@ -119,7 +126,7 @@ def _nested(full: Fit, reduced: Fit) -> Test:
     if (
         changed
         and same == set(smaller)
-        and not dispersed
+        and families[0] == families[1]
         and full.layout.intercept == reduced.layout.intercept
     ):
         return likelihood_ratio_test(full, *(name for name in larger if name not in same))

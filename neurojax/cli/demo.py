@@ -3,17 +3,16 @@
 import time
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from neurojax.core.sampling import coupled_poisson
 from neurojax.data.recording import Recording
 from neurojax.fitting.fit import fit
 from neurojax.model.bases import BSpline, LogCosine
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import Ridge
 from neurojax.model.terms import Coupling, Filter, History
+from neurojax.simulation.simulate import simulate
 
 DT = 0.001
 
@@ -49,23 +48,14 @@ def simulate_population(n_neurons: int, seconds: float, n_functions: int, seed: 
         "history": -rng.uniform(1, 2, (n_neurons, 1)) * decay**2,
         "coupling": (connected * rng.choice([-0.6, 0.35], connected.shape))[..., None] * decay,
     }
-    noise = rng.standard_normal(n_bins)
-    filtered = np.stack([np.convolve(noise, f)[:n_bins] for f in receptive.over_time(DT).T], axis=1)
-    counts = jax.jit(coupled_poisson)(
-        jax.random.key(seed),
-        truth["intercept"] + filtered @ truth["stimulus"].T,
-        past.over_time(DT),
-        truth["coupling"] + np.eye(n_neurons)[..., None] * truth["history"],
-    )
-    centres = (np.arange(n_bins) + 0.5) * DT
-    spikes = [np.repeat(centres, train) for train in np.asarray(counts, dtype=np.int32).T]
-    spikes = [np.sort(times + DT * rng.uniform(-0.49, 0.49, len(times))) for times in spikes]
-    terms = (
+    stimulus = (np.arange(n_bins) + 0.5) * DT, rng.standard_normal(n_bins)
+    model = GLM(
         Filter("stimulus", receptive, penalty=Ridge(1.0))
         + History(past, penalty=Ridge(1.0))
         + Coupling(past, penalty=Ridge(1.0))
     )
-    return Population(spikes, (centres, noise), seconds, GLM(terms), truth)
+    empty = Population([np.empty(0)] * n_neurons, stimulus, seconds, model, truth)
+    return empty._replace(spikes=simulate(model, empty.recording(), seed, params=truth).spike_times)
 
 
 def demo(seed: int = 0) -> None:

@@ -114,22 +114,33 @@ class Part(Design, eqx.Module):
         return self.whole.chunk(self.first + index * self.step)
 
 
-class Widened(Design, eqx.Module):
-    """A design's chunks, converted to float64 as they are read."""
+class Wrapped(Design, eqx.Module):
+    """Another design's chunks, which a subclass changes as they are read."""
 
-    narrow: Design
-    precision: str = eqx.field(static=True, default="highest")
+    inner: Design
 
     @property
     def n_chunks(self) -> Int[Array, ""]:
-        return self.narrow.n_chunks
+        return self.inner.n_chunks
 
     @property
     def capacity(self) -> int:
-        return self.narrow.capacity
+        return self.inner.capacity
+
+    @property
+    def precision(self) -> str:
+        return self.inner.precision
+
+
+class Widened(Wrapped):
+    """In float64."""
+
+    @property
+    def precision(self) -> str:
+        return "highest"
 
     def chunk(self, index: Int[Array, ""]) -> Chunk:
-        chunk = self.narrow.chunk(index)
+        chunk = self.inner.chunk(index)
         return jax.tree.map(lambda a: a.astype(float) if a.dtype == jnp.float32 else a, chunk)
 
 

@@ -19,7 +19,7 @@ from neurojax.core import links
 from neurojax.core.links import Link
 
 
-def _floats(*arrays: ArrayLike) -> list[Array]:
+def floats(*arrays: ArrayLike) -> list[Array]:
     """The arrays in their common floating type, so that small integer types cannot wrap."""
     dtype = jnp.result_type(*arrays, float)
     return [jnp.asarray(array, dtype) for array in arrays]
@@ -29,7 +29,7 @@ def poisson_kernel(
     predictor: ArrayLike, count: ArrayLike, link: Link = links.exp
 ) -> Float[Array, " *bins"]:
     """`y log(mu) - mu`."""
-    predictor, count = _floats(predictor, count)
+    predictor, count = floats(predictor, count)
     return link.times_log_mean(count, predictor) - link.mean(predictor)
 
 
@@ -37,7 +37,7 @@ def poisson(
     predictor: ArrayLike, count: ArrayLike, link: Link = links.exp
 ) -> Float[Array, " *bins"]:
     """`y log(mu) - mu - log(y!)`, where `mu = link.mean(predictor)` is the expected count."""
-    predictor, _ = _floats(predictor, count)
+    predictor, _ = floats(predictor, count)
     predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
     return poisson_kernel(predictor, count, link) - _log_factorial(count, predictor)
 
@@ -46,7 +46,7 @@ def negative_binomial_kernel(
     predictor: ArrayLike, count: ArrayLike, dispersion: ArrayLike, link: Link = links.exp
 ) -> Float[Array, " *bins"]:
     """`y log(mu) - (y + 1 / a) log(1 + a mu)`, which is Poisson's where the dispersion `a` is 0."""
-    predictor, count, dispersion = _floats(predictor, count, dispersion)
+    predictor, count, dispersion = floats(predictor, count, dispersion)
     mean = link.mean(predictor)
     damped = (1 + dispersion * count) * mean * _log1p_ratio(dispersion * mean)
     return link.times_log_mean(count, predictor) - damped
@@ -59,7 +59,7 @@ def negative_binomial(
 
     It is smooth in the dispersion down to 0, where it is `poisson`.
     """
-    predictor, y, dispersion = _floats(predictor, count, dispersion)
+    predictor, y, dispersion = floats(predictor, count, dispersion)
     predictor = jnp.where((count == 0) & (predictor == -jnp.inf), -1e30, predictor)
     kernel = negative_binomial_kernel(predictor, count, dispersion, link)
     return kernel + _log_rising(y, dispersion) - _log_factorial(count, y)
@@ -69,7 +69,7 @@ def binomial_kernel(
     predictor: ArrayLike, count: ArrayLike, n: ArrayLike, link: Link = links.logit
 ) -> Float[Array, " *bins"]:
     """`y log(p) + (n - y) log(1 - p)`."""
-    predictor, count, n = _floats(predictor, count, n)
+    predictor, count, n = floats(predictor, count, n)
     return link.times_log_mean(count, predictor) + link.times_log_complement(n - count, predictor)
 
 
@@ -77,7 +77,7 @@ def binomial(
     predictor: ArrayLike, count: ArrayLike, n: ArrayLike, link: Link = links.logit
 ) -> Float[Array, " *bins"]:
     """`log C(n, y) + y log(p) + (n - y) log(1 - p)`, where `p = link.mean(predictor)`."""
-    predictor, count, n = _floats(predictor, count, n)
+    predictor, count, n = floats(predictor, count, n)
     ways = _log_factorial(n, n) - _log_factorial(count, n) - _log_factorial(n - count, n)
     return binomial_kernel(predictor, count, n, link) + ways
 
@@ -93,7 +93,7 @@ def gaussian_kernel(
     predictor: ArrayLike, response: ArrayLike, link: Link = links.identity
 ) -> Float[Array, " *bins"]:
     """`-(y - mu)² / 2`."""
-    predictor, response = _floats(predictor, response)
+    predictor, response = floats(predictor, response)
     return -0.5 * (response - link.mean(predictor)) ** 2
 
 
@@ -105,9 +105,21 @@ def gaussian(
     return kernel / variance - 0.5 * jnp.log(2 * jnp.pi * variance)
 
 
+def count_hazard(mean: Array, dispersion: Array | None) -> Array:
+    """`-log` of the chance of no spike, for the counts of `sampling.counts`."""
+    return mean if dispersion is None else mean * _log1p_ratio(dispersion * mean)
+
+
+def short_of_certain(mean: Array, dispersion: Array | None) -> Array:
+    """The mean of those counts, kept just under a binomial's `n`."""
+    if dispersion is None:
+        return mean
+    return mean / jnp.maximum(-dispersion * mean * (1 + 1e4 * jnp.finfo(mean.dtype).eps), 1)
+
+
 def _log1p_ratio(x: Array) -> Array:
     """`log(1 + x) / x`, with accurate derivatives near 0."""
-    small = x < 0.02
+    small = jnp.abs(x) < 0.02
     near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
     series = jnp.polyval(
         jnp.asarray([(-1) ** k / (k + 1) for k in range(7, -1, -1)], x.dtype), near
@@ -123,12 +135,13 @@ def _log_rising(count: Array, a: Array) -> Array:
     first = jnp.log(math.prod(jnp.where(j < count, 1 + a * j, 1) for j in range(1, 4)))
     first += jnp.log(math.prod(jnp.where(j < count, 1 + a * j, 1) for j in range(4, 8)))
     rest, b = jnp.maximum(count - 8, 0), a / (1 + 8 * a)
-
-    def remainder(inverse: Array) -> Array:
-        return inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
-
     stirling = rest * ((1 + b * (rest - 0.5)) * _log1p_ratio(b * rest) - 1 + jnp.log1p(8 * a))
-    return first + stirling + remainder(b / (1 + b * rest)) - remainder(b)
+    return first + stirling + stirling_remainder(b / (1 + b * rest)) - stirling_remainder(b)
+
+
+def stirling_remainder(inverse: Array) -> Array:
+    """What `gammaln(1 / inverse)` has beyond Stirling's formula, for a small `inverse`."""
+    return inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
 
 
 def _log_factorial(count: ArrayLike, like: Array) -> Array:

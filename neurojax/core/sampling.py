@@ -1,26 +1,89 @@
-"""Spike counts drawn with history and coupling fed back."""
+"""Responses drawn from numbers that were drawn beforehand, which keeps a step of a scan cheap."""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, Bool, Float, Int
+
+from neurojax.core import likelihoods, links
 
 
-def coupled_poisson(
-    key: Key[Array, ""],
-    drive: Float[Array, "time neuron"],
-    kernel: Float[Array, "lag function"],
-    weights: Float[Array, "target source function"],
-) -> Float[Array, "time neuron"]:
-    """Counts whose log mean is `drive` plus the filtered past of every neuron, from lag 1.
+def counts(uniform: Array, mean: Array, dispersion: Array | None = None) -> Float[Array, " *bins"]:
+    """The quantiles of counts whose variance is `mean + dispersion * mean²`.
 
-    The diagonal of `weights` is each neuron's own history. The past is empty at the start.
+    With no dispersion they are Poisson, with a positive one negative binomial, and with `-1 / n`
+    binomial. In all three, each probability is a simple multiple of the one before.
+
+    >>> counts(jnp.array([0.1, 0.5, 0.9]), jnp.array(2.0)).tolist()
+    [0.0, 2.0, 4.0]
+    """
+    a: Any = 0.0 if dispersion is None else dispersion
+    mean = jnp.broadcast_to(likelihoods.short_of_certain(mean, dispersion), uniform.shape)
+    ratio = mean / (1 + a * mean)
+
+    def from_zero() -> tuple[Array, Array]:
+        return jnp.zeros_like(mean), jnp.exp(-likelihoods.count_hazard(mean, dispersion))
+
+    def from_far_below() -> tuple[Array, Array]:
+        start = jnp.maximum(jnp.floor(mean - 9 * jnp.sqrt(mean * (1 + a * mean)) - 20), 0)
+        return start, jnp.exp(_log_probability(start, mean, dispersion))
+
+    def goes_on(count: Array, chance: Array, left: Array) -> Array:
+        return (left > 0) & (1 + a * count > 1e-9) & ((count < mean) | (chance > 1e-18))
+
+    def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        count, chance, left = state
+        more, following = goes_on(*state), chance * ratio * (1 + a * count) / (count + 1)
+        return count + more, jnp.where(more, following, 0), jnp.where(more, left - following, 0)
+
+    start, chance = jax.lax.cond((mean > 20).any(), from_far_below, from_zero)
+    state = step((start, chance, uniform - chance))  # in fine bins this is nearly always enough
+    return jax.lax.while_loop(lambda state: goes_on(*state).any(), step, state)[0]
+
+
+def _log_probability(count: Array, mean: Array, dispersion: Array | None) -> Array:
+    if dispersion is None:
+        return likelihoods.poisson(mean, count, links.identity)
+    n = jnp.round(-1 / jnp.where(dispersion < 0, dispersion, -1))
+    bounded = likelihoods.binomial(mean / n, count, n, links.identity)
+    spread = likelihoods.negative_binomial(mean, count, dispersion, links.identity)
+    return jnp.where(dispersion < 0, bounded, spread)
+
+
+class Clock(NamedTuple):
+    """Renewal processes in rescaled time, side by side.
+
+    Attributes:
+        wait: Until the next spike.
+        intervals: To use in turn. Once `used` passes their number, the results are void.
+        times: Of the spikes so far, in bins.
     """
 
-    def step(past: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, drive = inputs
-        feedback = jnp.einsum("tsf,sf->t", weights, past.T @ kernel)
-        counts = jax.random.poisson(key, jnp.exp(drive + feedback)).astype(past.dtype)
-        return jnp.concatenate([counts[None], past[:-1]]), counts
+    wait: Float[Array, " train"]
+    used: Int[Array, " train"]
+    intervals: Float[Array, "interval train"]
+    times: Float[Array, "interval train"]
 
-    past = jnp.zeros_like(drive, shape=(len(kernel), drive.shape[1]))
-    return jax.lax.scan(step, past, (jax.random.split(key, len(drive)), drive))[1]
+    def advance(self, now: Any, mean: Float[Array, " train"]) -> tuple["Clock", Array]:
+        """Through the bin `now`, in which so many spikes are expected. Also returns the counts."""
+        trains, room = jnp.arange(len(mean)), len(self.times)
+
+        def due(state: tuple[Array, Array, Array]) -> Bool[Array, " train"]:
+            return (state[0] < mean) & (state[1] <= room)
+
+        def fire(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            (wait, used, times), fires = state, due(state)
+            slot = jnp.where(fires, used, room)
+            times = times.at[slot, trains].set(now + wait / mean, mode="drop")
+            return (
+                wait + self.intervals.at[slot, trains].get(fill_value=0, mode="fill"),
+                used + fires,
+                times,
+            )
+
+        state = self.wait, self.used, self.times
+        wait, used, times = jax.lax.while_loop(lambda state: due(state).any(), fire, state)
+        return Clock(wait - mean, used, self.intervals, times), (used - self.used).astype(
+            mean.dtype
+        )

@@ -52,11 +52,6 @@ class Points:
         where = np.flatnonzero(kept)
         return Points(self.times[where], self.bins[where], np.searchsorted(where, self.edges))
 
-    def before(self, neurons: Int[np.ndarray, " n"], bins: Int[np.ndarray, "*row n"]) -> np.ndarray:
-        """The index of each neuron's first spike in or after a bin; else of the next neuron's."""
-        step = max(self.bins.max(initial=0), bins.max(initial=0)) + 1
-        return np.searchsorted(self.neurons * step + self.bins, neurons * step + bins)
-
 
 class Stretches(NamedTuple):
     """Unbroken runs of one neuron's observed bins, each within an epoch, by neuron and time."""
@@ -66,25 +61,24 @@ class Stretches(NamedTuple):
     stop: Int[np.ndarray, " stretch"]
 
     @classmethod
-    def of(
-        cls,
-        bins: Bins,
-        span: range,
-        coverage: Coverage | None,
-        n_neurons: int,
-        scored: Bool[np.ndarray, " time"] | None = None,
-    ) -> "Stretches":
-        """Those in `span`, of whose bins only the `scored` may count."""
-        changes = [bins.edges, coverage.starts if coverage else bins.edges]
-        if scored is not None:
-            changes.append(span.start + 1 + np.flatnonzero(scored[1:] != scored[:-1]))
-        cuts = np.unique(np.concatenate(changes).clip(span.start, span.stop))
+    def of(cls, bins: Bins, span: range, coverage: Coverage | None, n_neurons: int) -> "Stretches":
+        """Those in `span`."""
+        changes = np.r_[bins.edges, coverage.starts] if coverage else bins.edges
+        cuts = np.unique(changes.clip(span.start, span.stop))
         seen = np.ones((n_neurons, len(cuts) - 1), dtype=bool)
         if coverage is not None:
             seen &= coverage.observed[coverage.stretch(cuts[:-1])].T
-        if scored is not None:
-            seen &= scored[cuts[:-1] - span.start]
         joined = seen[:, 1:] & seen[:, :-1] & ~np.isin(cuts[1:-1], bins.edges)
         neurons, first = np.nonzero(seen & ~np.pad(joined, ((0, 0), (1, 0))))
         last = np.nonzero(seen & ~np.pad(joined, ((0, 0), (0, 1))))[1]
         return cls(neurons, cuts[first], cuts[last + 1])
+
+    def within(self, mask: Bool[np.ndarray, " time"], start: int = 0) -> "Stretches":
+        """Their parts in some of the bins from `start` on."""
+        changes = start + np.flatnonzero(np.diff(mask, prepend=False, append=False))
+        opens, closes = changes[::2], changes[1::2]
+        low = np.searchsorted(closes, self.first, side="right")
+        counts = np.searchsorted(opens, self.stop) - low
+        neurons, first, stop, runs = (np.repeat(values, counts) for values in (*self, low))
+        runs += ranks(counts)
+        return Stretches(neurons, np.maximum(first, opens[runs]), np.minimum(stop, closes[runs]))

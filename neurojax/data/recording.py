@@ -178,9 +178,22 @@ class Recording:
         counts = self.store.values[start:stop]  # type: ignore[union-attr]
         return Points.from_counts(counts, start, self.bins)
 
+    @cached_property
+    def phases(self) -> Float[np.ndarray, " spike"]:
+        """How far through its bin each of the `points` lies."""
+        return ((self.points.times - self.bins.starts(self.points.bins)) / self.dt).clip(0, 1)
+
+    @property
+    def quantized(self) -> bool:
+        """Whether spike times are known only to the bin: as counts, or all at one place in it."""
+        if self.exact is None or not len(self.phases):
+            return True
+        return bool(np.ptp(self.phases[:1000]) < 1e-3 and np.ptp(self.phases) < 1e-3)
+
     def stretches(self, scored: Bool[np.ndarray, " time"] | None = None) -> Stretches:
         """Each neuron's unbroken runs of observed bins; if `scored` is given, of those bins."""
-        return Stretches.of(self.bins, self.span, self.coverage, self.n_neurons, scored)
+        whole = Stretches.of(self.bins, self.span, self.coverage, self.n_neurons)
+        return whole if scored is None else whole.within(scored, self.span.start)
 
     def signal(self, name: str) -> np.ndarray:
         """A signal's value in each bin, `(time, ...)`. A missing one is NaN, or "" among text."""

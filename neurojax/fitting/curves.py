@@ -115,6 +115,8 @@ def _columns(
 ) -> tuple[np.ndarray, Float[np.ndarray, "*point column"]]:
     """The points, and the term's columns there."""
     feature = term.feature
+    if term.is_shape:
+        raise ValueError(f"{term.name!r} is a number, and no curve. See params[{term.name!r}].")
     if isinstance(feature, Filtered):
         raise ValueError(f"Term {term.name!r} is a filter. Use fit.filter({term.name!r}).")
     if isinstance(feature, TimeCourse) or feature.source.levels:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -71,6 +72,31 @@ def total_over(parts: Sequence[Any], function: Callable[..., Any], *arguments: A
         return jax.tree.map(
             lambda *terms: functools.reduce(np.add, map(np.asarray, terms)), *results
         )
+
+
+def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A JAX function of arrays that broadcast, or of pytrees of them, in float64 and in NumPy.
+
+    It works in blocks, so that memory is bounded and any size shares a few compiled programs.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
+    shape = np.broadcast_shapes(*map(np.shape, leaves))
+    flat, size = [np.broadcast_to(leaf, shape).ravel() for leaf in leaves], math.prod(shape)
+    block, program = 2**10 if size <= 2**12 else 2**13, _program(function)
+
+    def run(firsts: range) -> list[Any]:
+        blocks = ([np.resize(leaf[at : at + block], block) for leaf in flat] for at in firsts)
+        return [program(*jax.tree.unflatten(structure, leaves)) for leaves in blocks]
+
+    firsts = range(0, size or 1, block)
+    share = -(-len(firsts) // _threads())
+    with exact_arithmetic():
+        parts = for_each([firsts[at : at + share] for at in range(0, len(firsts), share)], run)
+    blocks = [block for part in parts for block in part]
+    return jax.tree.map(lambda *each: np.concatenate(each)[:size].reshape(shape), *blocks)
+
+
+_program = functools.cache(optimized)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from neurojax.core import links
 from neurojax.core.design import Chunk, Part
 from neurojax.core.objective import where_scored
 from neurojax.fitting.device import Device, compiled, exact_arithmetic, optimized, total_over
+from neurojax.fitting.solver.renewal import intervals_of
 from neurojax.fitting.solver.solve import Solution
 from neurojax.fitting.solver.survey import Survey
 from neurojax.model import problem as problems
@@ -58,11 +59,26 @@ def parameters(problem: Problem, solution: Solution) -> Params:
 
 def scores(problem: Problem, params: Params, training: Survey) -> Scores:
     """The log-likelihood of the fit, and that of a constant at the training mean."""
-    return _total(problem, params, _scores, *_constant(problem.family, training))
+    mean, extra = _constant(problem.family, training)
+    if problem.segments is None:
+        return _total(problem, params, _scores, mean, extra)
+    intervals = intervals_of(problem)
+    n_spikes, n_bins = intervals.n_spikes(), intervals.duration().round()
+    constant = n_spikes * np.log(mean / problem.segments.dt) - mean * n_bins
+    with exact_arithmetic():
+        return Scores(np.array(_log_likelihood(problem, params)), constant, n_spikes, n_bins)
+
+
+_log_likelihood = optimized(Problem.log_likelihood)
 
 
 def deviances(problem: Problem, params: Params, training: Survey) -> Deviances:
     """Of the fit, and of a constant at the training mean."""
+    if problem.segments is not None:
+        raise ValueError(
+            "A renewal model has no deviance, since a density of exact times has no perfect fit. "
+            "Use score, compare or time_rescaling."
+        )
     return _total(problem, params, _deviances, _constant(problem.family, training)[0])
 
 

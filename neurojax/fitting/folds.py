@@ -55,7 +55,12 @@ class Folds:
     def __init__(self, problem: Problem, labels: Int[np.ndarray, " time"], device: Device) -> None:
         self.problem, self.labels = problem, labels
         design = replace(problem.design, labels=problem.by_row(labels.astype(np.int8)))
-        self.solver = Solver(replace(problem, design=design), device, n_variants=labels.max() + 1)
+        segments, n_folds = problem.segments, labels.max() + 1
+        if segments is not None:
+            segments = segments.only(labels != np.c_[-1:n_folds], np.asarray(problem.rows))
+        self.solver = Solver(
+            replace(problem, design=design, segments=segments), device, n_variants=n_folds
+        )
 
     def solve(self, starts: list[Any], strengths: np.ndarray | None = None) -> list[Solution]:
         """Each fold's, from a solution near by, or None."""

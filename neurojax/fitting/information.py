@@ -72,13 +72,14 @@ class Informer:
         n, size, chunk = layout.n_neurons, layout.size, design.scored.shape[1]
         self._clusters = Clusters.of(problem.rows[_starts(rec, method.cluster)], chunk)
         cheap = n * len(problem.rows) * size**2 < _CHEAP
-        self.sharp = cheap or not family.counts or bool(layout.learned)
+        self.sharp = cheap or not family.counts or bool(layout.learned or problem.segments)
         with exact_arithmetic():
             self._parts = Parts(problem, device, min(device.threads, int(design.n_chunks)))
         extra = {name: params[name] for name in family.extra_parameters}
         self._targets = Target(np.arange(n, dtype=np.int32), None, extra or None)
         self._position, self._kind = solution.position, method.information
         numbers = size * (3 * size + 3 * chunk + 2 * len(self._clusters.starts))
+        numbers += 2 * problem.segments.numbers if problem.segments else 0
         most = int(device.memory / 4 / (8 * device.threads * numbers))
         paired = not layout.learned and layout.n_shared <= min(2 * most, 2 * n, 64)
         most = max(most if paired or device.alignment > 1 else min(most, 24), 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurojax.messages import aligned, counted, listing, warn
+from neurojax.model.families import Renewal
 from neurojax.model.penalties import FrozenPenalty
 
 if TYPE_CHECKING:
@@ -28,10 +29,17 @@ def findings(fit: "Fit") -> list[str]:
     """One sentence for each kind of thing that the user should know."""
     found, label, identification = [], fit.layout.label, fit.solution.identification
 
-    units = partial(_units, fit.unit_ids)
+    units = partial(some_units, fit.unit_ids)
     for word, meaning in _STATUSES.items():
         if (which := fit.status == word).any():
             found.append(f"{units(which)} {meaning} (status {word!r}).")
+    held = (fit.layout.shape & ~identification.free).any(axis=1) & ~fit.solution.idle
+    if held.any():
+        found.append(
+            f"{units(held)} have too few whole intervals for these terms, or ones that are all "
+            "alike, so the law's shape is not estimated. It is held at its value for a constant "
+            "rate; with under three intervals, at a CV of 1."
+        )
     if identification.collinear:
         sets = (
             f"{label(columns[0])} is all zero"
@@ -58,7 +66,7 @@ def findings(fit: "Fit") -> list[str]:
 def warn_if_short(unit_ids: list, status: np.ndarray) -> None:
     """For many fits of one population. `status` is `(fit, neuron)`."""
     if (short := np.isin(status, ["pass limit", "stalled"]).any(axis=0)).any():
-        warn(f"{_units(unit_ids, short)} {_SHORT} in some of the fits. Add a penalty.")
+        warn(f"{some_units(unit_ids, short)} {_SHORT} in some of the fits. Add a penalty.")
 
 
 def warn_if_unbounded_in_folds(unit_ids: list, solutions: list) -> None:
@@ -68,12 +76,13 @@ def warn_if_unbounded_in_folds(unit_ids: list, solutions: list) -> None:
     uneven = ((masks & fitted).any(axis=0) & (~masks & fitted).any(axis=0)).any(axis=1)
     if uneven.any():
         warn(
-            f"In {_units(unit_ids, uneven)} a held-out spike falls where training gave a rate of "
-            "zero, and scores very badly. Give every term a penalty."
+            f"In {some_units(unit_ids, uneven)} a held-out spike falls where training gave a "
+            "rate of zero, and scores very badly. Give every term a penalty."
         )
 
 
-def _units(unit_ids: list, which: Any) -> str:
+def some_units(unit_ids: list, which: Any) -> str:
+    """As in "2 of 9 units (a, b)"."""
     names = listing(unit_ids[i] for i in np.flatnonzero(which))
     return f"{which.sum()} of {counted(len(which), 'unit')} ({names})"
 
@@ -83,10 +92,10 @@ def summary(fit: "Fit", most: int) -> str:
     rec, family = fit.recording, fit.model.family
     link = family.link if isinstance(family.link, str) else "custom"
     statuses = ", ".join(f"{n} {word}" for word, n in Counter(fit.status.tolist()).most_common())
-    lines = [
-        f"{type(family).__name__} GLM, {link} link: {counted(rec.n_neurons, 'unit')}, "
-        f"{rec.n_bins} bins of {rec.dt:.6g} s; {statuses}"
-    ]
+    title = f"{type(family).__name__} GLM, {link} link"
+    title = f"Renewal model, {family.law} intervals" if isinstance(family, Renewal) else title
+    size = f"{counted(rec.n_neurons, 'unit')}, {rec.n_bins} bins of {rec.dt:.6g} s"
+    lines = [f"{title}: {size}; {statuses}"]
     terms = [["term", "kind", "weights", "penalty"]]
     terms += [["intercept", "", "1", ""]] * fit.model.intercept
     for spec, term in zip(fit.model.terms, fit.layout.terms, strict=False):  # a link has no spec
@@ -101,11 +110,15 @@ def summary(fit: "Fit", most: int) -> str:
         "log-likelihood": [f"{value:.2f}" for value in fit.log_likelihood()],
         f"training bits/{per}": [f"{value:.3f}" for value in fit.score()],
     }
+    for term in filter(lambda term: term.is_shape, fit.layout.terms):
+        columns[term.name] = [f"{value:.4g}" for value in fit.params[term.name]]
     if fit.unpenalized:  # otherwise it takes Hessians, which may cost ten fits
         columns["AIC"] = [f"{value:.2f}" for value in fit.aic]
     neurons = [list(columns), *zip(*(cells[:most] for cells in columns.values()), strict=True)]
     lines += ["", *aligned(terms), "", *aligned(neurons)]
     lines += [f"... and {rec.n_neurons - most} more units"] * (rec.n_neurons > most)
+    if isinstance(family, Renewal):
+        lines.append("These are densities of exact times. Use nj.compare beside a binned model.")
     return "\n".join(lines + [f"\n{finding}" for finding in findings(fit)])
 
 

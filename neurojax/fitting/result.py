@@ -183,6 +183,11 @@ class Fit:
         """The differentiable problem on a recording, with the terms as frozen in training."""
         if rec is None or rec is self.recording:
             return self.problem
+        self.check(rec)
+        return self.model.bind(rec, self.layout, self.problem.design.scored.shape[1])
+
+    def check(self, rec: Recording) -> None:
+        """Refuse a recording of other units, or with other bins."""
         trained = self.recording
         if not isinstance(rec, Recording):
             raise TypeError(f"Expected a Recording; got {type(rec).__name__}.")
@@ -194,7 +199,6 @@ class Fit:
             )
         if abs(rec.dt / trained.dt - 1) > 1e-9:
             raise ValueError(f"The fit needs bins of dt={trained.dt:g}; these have dt={rec.dt:g}.")
-        return self.model.bind(rec, self.layout, self.problem.design.scored.shape[1])
 
     def log_likelihood(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
         """In nats, with every constant and no penalty. The default is the training data."""

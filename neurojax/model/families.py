@@ -12,13 +12,14 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
-from neurojax.core import likelihoods, links
+from neurojax.core import laws, likelihoods, links
 from neurojax.core.links import Link
 from neurojax.data.recording import Recording
-from neurojax.messages import listing
+from neurojax.messages import listing, warn
 from neurojax.model.modules import LearnedLink, as_link
 
 SILENCE = 1e-6  # the spikes that a silent neuron is expected to fire in all its training data
+_UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma shape is 9% off
 
 Nonlinearity = str | Link | Callable[[Array], Array]
 
@@ -104,11 +105,25 @@ class Family(eqx.Module):
         """What the kernel is divided by in the log-likelihood."""
         return 1.0
 
+    def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
+        """The `a` in a count's variance, `mean + a * mean²`; None if it is always zero."""
+        return None
+
     def with_link(self, link: Nonlinearity) -> "Family":
         """This family under another link."""
         family = copy.copy(self)
         object.__setattr__(family, "link", link)
         return family
+
+    def check_attempts(self, rec: Recording) -> None:
+        """Refuse a signal that cannot give the `attempts`."""
+        if name := self.attempts_signal:
+            n = rec.signal(name).reshape(rec.n_bins, -1)
+            if n.dtype.kind != "f" or n.shape[1] != 1 or ((n < 0) | (n % 1 > 0)).any():
+                raise ValueError(
+                    f"Signal {name!r} must be one whole number a bin, 0 or more, for all "
+                    f"neurons; it has shape {n.shape}."
+                )
 
     def check(self, rec: Recording) -> None:
         """Refuse responses that the family cannot have."""
@@ -178,6 +193,57 @@ class NegativeBinomial(Family):
         dispersion, link = extra.get("dispersion", 0), self.nonlinearity
         return likelihoods.negative_binomial_kernel(predictor, response, dispersion, link)
 
+    def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
+        return extra["dispersion"]
+
+
+class Renewal(Family):
+    """Spike times whose intervals are independent, once the terms' rate has rescaled time.
+
+    The terms give the log of the mean rate a bin, as for `Poisson()`.
+
+    Args:
+        law: `"exponential"`, `"gamma"`, `"inverse_gaussian"` or `"lognormal"`. Its `"shape"` (for
+            the last, `"sigma"`) is fitted for each neuron, and is that at a mean interval of one.
+        start: How an epoch finds the train: `"ongoing"`, or as if just after a `"spike"`.
+    """
+
+    law: str = eqx.field(static=True)
+    start: str = eqx.field(static=True)
+    named_links: ClassVar[dict[str, Link]] = {"exp": links.exp}
+
+    def __init__(self, law: str = "gamma", *, start: str = "ongoing") -> None:
+        if start not in ("ongoing", "spike"):
+            raise ValueError(f'start must be "ongoing" or "spike"; got {start!r}.')
+        self.law, self.start, self.link = laws.named(law).name, start, "exp"
+
+    @property
+    def interval_law(self) -> type[laws.Law]:
+        return laws.named(self.law)
+
+    def kernel(
+        self, predictor: Array, response: Array, attempts: Any = None, **extra: Any
+    ) -> Array:
+        """Poisson's, under an exposure of `attempts`. See `RenewalLoss`."""
+        return response * predictor - jnp.exp(predictor) * (1 if attempts is None else attempts)
+
+    def check(self, rec: Recording) -> None:
+        super().check(rec)
+        if self.law == "exponential" or not rec.quantized:
+            return
+        points, counts = rec.points, np.diff(rec.points.edges)
+        close = (np.diff(points.bins) <= 1) & (np.diff(points.neurons) == 0)
+        n_close = np.bincount(points.neurons[1:][close], minlength=len(counts))
+        if (coarse := n_close > _UNRESOLVED * counts + 3).any():
+            message = (
+                f"Bins of dt={rec.dt:g} hide the intervals of {_units(rec.unit_ids, coarse)}: over "
+                f"{_UNRESOLVED:.0%} of them are a bin or less, which biases a renewal law. Pass "
+                "exact spike times to Recording.from_spikes, or use Poisson() with History."
+            )
+            if 2 * coarse.sum() > np.sum(counts > 20):
+                raise ValueError(message)
+            warn(message)
+
 
 class RoundedRectifier(Poisson):
     """The identity link with its corner at zero rounded over `width`, for Newton's method."""
@@ -217,6 +283,9 @@ class Binomial(Family):
     def attempts(self, given: Any) -> Any:
         return self.n if given is None else given
 
+    def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
+        return -1 / jnp.maximum(self.attempts(attempts), 1.0)
+
     def log_likelihood(
         self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any
     ) -> Float[Array, " *bins"]:
@@ -236,14 +305,9 @@ class Binomial(Family):
 
     def check(self, rec: Recording) -> None:
         super().check(rec)
+        self.check_attempts(rec)
         if isinstance(self.n, str):
-            n = rec.signal(self.n).reshape(rec.n_bins, -1)
-            if n.dtype.kind != "f" or n.shape[1] != 1 or ((n < 0) | (n % 1 > 0)).any():
-                raise ValueError(
-                    f"Signal {self.n!r} must be one whole number a bin, 0 or more, for all "
-                    f"neurons; it has shape {n.shape}."
-                )
-            over = (rec.responses > n).any(axis=0)
+            over = (rec.responses > rec.signal(self.n).reshape(-1, 1)).any(axis=0)
         else:
             over = rec.store.greatest() > self.n
         if over.any():

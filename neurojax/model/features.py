@@ -128,6 +128,17 @@ class Learned(Feature):
         return outputs.reshape(len(inputs))
 
 
+class Shape(Feature):
+    """The shape of an interval law. It is a weight whose column is zero, fitted with the rest."""
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return ()
+
+    def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
+        return jnp.zeros((1, 1, len(self._values(read))), "float32")
+
+
 class Timed(Feature):
     """A feature whose functions are tabulated bin by bin, starting `first` bins from zero."""
 
@@ -207,7 +218,17 @@ class FrozenTerm(eqx.Module):
     @property
     def held(self) -> bool:
         """Whether a penalty gives every weight a finite, unique estimate; or no column can tell."""
-        return isinstance(self.feature, Learned) or bool(self.penalty and self.penalty.proper)
+        return self.is_module or self.is_shape or bool(self.penalty and self.penalty.proper)
+
+    @property
+    def is_module(self) -> bool:
+        """Whether its weights are those of a user's module."""
+        return isinstance(self.feature, Learned)
+
+    @property
+    def is_shape(self) -> bool:
+        """Whether it stands for the shape of an interval law."""
+        return isinstance(self.feature, Shape)
 
     @property
     def by_evidence(self) -> bool:

@@ -1,17 +1,19 @@
 """The generalized linear model: terms, a family and an intercept."""
 
 from collections import Counter
+from typing import Any
 
 import equinox as eqx
 import numpy as np
 
 from neurojax.data.recording import Recording
 from neurojax.model.binding import CHUNK, stream
-from neurojax.model.families import Family, Poisson
-from neurojax.model.features import FrozenTerm, Learned
+from neurojax.model.families import Family, Poisson, Renewal
+from neurojax.model.features import FrozenTerm, Learned, Shape
 from neurojax.model.layout import Layout
 from neurojax.model.modules import LearnedLink
 from neurojax.model.problem import Problem
+from neurojax.model.segments import Segments
 from neurojax.model.terms import Summand, Term
 
 MAX_WEIGHTS = 20_000
@@ -50,8 +52,13 @@ class GLM(eqx.Module):
         self.intercept, self.drop_edges = bool(intercept), bool(drop_edges)
         names = Counter([t.name for t in self.terms] + ["intercept", *self.family.extra_parameters])
         names["link"] += isinstance(self.family.link, LearnedLink)
+        names[self._shape_name] += 1
         if taken := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"The name {taken[0]!r} is used twice. Give one of the terms name=.")
+
+    @property
+    def _shape_name(self) -> Any:
+        return self.family.interval_law.shape_name if isinstance(self.family, Renewal) else None
 
     def freeze(self, rec: Recording) -> Layout:
         """The terms with their knots, ranges and levels fixed on `rec`."""
@@ -64,6 +71,8 @@ class GLM(eqx.Module):
         if isinstance(link := self.family.link, LearnedLink):
             feature = Learned(None, link.skeleton, link.initial, np.zeros(0))
             terms += (FrozenTerm("link", "shared", feature, None, None),)
+        if self._shape_name:
+            terms += (FrozenTerm(self._shape_name, "shared", Shape(None), None, None),)
         layout = Layout(terms, self.intercept, rec.n_neurons)
         if layout.size > MAX_WEIGHTS:
             widest = max(layout.weighted, key=lambda term: term.size)
@@ -83,4 +92,7 @@ class GLM(eqx.Module):
         layout = self.freeze(rec) if layout is None else layout
         self.family.check(rec)
         design, rows = stream(layout, rec, self.family.attempts_signal, self.drop_edges, chunk)
-        return Problem(design, self.family, rows)
+        if not isinstance(self.family, Renewal):
+            return Problem(design, self.family, rows)
+        segments = Segments.of(rec, np.asarray(design.scored), rows, self.family.start == "spike")
+        return Problem(design, self.family, rows, segments)

@@ -54,6 +54,16 @@ class Layout(eqx.Module):
         return [(f, self.slices[name]) for f, name in pairs if isinstance(f, Learned)]
 
     @property
+    def constant(self) -> bool:
+        """Whether the predictor is the intercept alone."""
+        return all(term.is_shape for term in self.terms)
+
+    @property
+    def shape(self) -> Bool[np.ndarray, " weight"]:
+        """Where the shape of an interval law lies, if there is one."""
+        return self.where(lambda term: term.is_shape)
+
+    @property
     def n_own(self) -> int:
         return sum(term.size for term in self.terms if term.role == "own")
 
@@ -102,8 +112,8 @@ class Layout(eqx.Module):
         return free
 
     def initial(self) -> Float[np.ndarray, "neuron weight"]:
-        """Zeros, but for the modules' starting values."""
-        weights = np.zeros((self.n_neurons, self.size))
+        """Zeros, but for the modules' starting values, and a law's shape of one."""
+        weights = np.zeros((self.n_neurons, self.size)) + self.shape
         for feature, where in self.learned:
             weights[:, where] = feature.initial
         return weights

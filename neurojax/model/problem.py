@@ -11,12 +11,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import SummedGram
-from neurojax.core.design import Chunk
+from neurojax.core.design import Chunk, Design
 from neurojax.core.objective import Target, where_scored
 from neurojax.model import optimum
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 from neurojax.model.learning import loss_on
+from neurojax.model.renewal import RenewalLoss
+from neurojax.model.segments import Segments
 from neurojax.model.streaming import StreamedDesign
 
 Params = dict[str, Any]
@@ -31,6 +33,7 @@ class Problem(eqx.Module):
     design: StreamedDesign
     family: Family
     rows: Int[Any, " time"]
+    segments: Segments | None = None  # for a renewal family
 
     @property
     def layout(self) -> Layout:
@@ -43,16 +46,21 @@ class Problem(eqx.Module):
         return np.asarray(self.design.scored).ravel()[self.rows]
 
     def zeros(self) -> Params:
-        """Parameters of the right shapes: zero weights, modules as given, and extras of one."""
+        """Parameters of the right shapes: zero weights, modules as given, and others of one."""
         n, extra = self.layout.n_neurons, self.family.extra_parameters
-        flat = jnp.zeros((n, self.layout.size))
+        flat = jnp.zeros((n, self.layout.size)) + self.layout.shape
         for feature, where in self.layout.learned:
             flat = flat.at[:, where].set(feature.initial)
         return self.layout.unpack(flat) | {name: jnp.ones(n) for name in extra}
 
     @jax.jit
     def log_likelihood(self, params: Params) -> Float[Array, " neuron"]:
-        """Each neuron's log-likelihood in nats, with every constant."""
+        """Each neuron's log-likelihood in nats, with every constant.
+
+        For a renewal family it is the density of the spike times, in seconds.
+        """
+        if self.segments is not None:
+            return self.each_train(RenewalLoss.log_likelihood, params)
 
         def total(rows: Chunk, predictor: Array, extra: Params) -> Array:
             return where_scored(rows, partial(self.family.log_likelihood, **extra), predictor).sum()
@@ -139,9 +147,25 @@ class Problem(eqx.Module):
 
     def only(self, bins: Bool[np.ndarray, " time"]) -> "Problem":
         """With only some of the bins scored."""
-        return replace(
-            self, design=replace(self.design, scored=self.design.scored & self.by_row(bins))
-        )
+        design = replace(self.design, scored=self.design.scored & self.by_row(bins))
+        segments = self.segments and self.segments.only(bins[None], np.asarray(self.rows))
+        return replace(self, design=design, segments=segments)
+
+    def loss(self, design: Design) -> Any:
+        """What the solver minimizes, on this problem's design in some form."""
+        binned = loss_on(design, self.layout, self.family)
+        return binned if self.segments is None else RenewalLoss(binned, self.layout, self.segments)
+
+    def each_train(self, function: Any, params: Params) -> Any:
+        """A method of `RenewalLoss` for each neuron, as many at a time as are small in memory."""
+        assert self.segments is not None
+        weights = self.layout.pack(params)
+        weights = weights.astype(jnp.result_type(weights, float))
+        design = replace(self.design, dtype=weights.dtype, n_chunks=self.design.capacity)
+        tasks = weights, Target(jnp.arange(len(weights)))
+        batch = -(-len(weights) // -(-len(weights) * self.segments.numbers // 2**26))
+        of_task = partial(function, self.loss(design))
+        return jax.lax.map(lambda task: of_task(*task), tasks, batch_size=batch)
 
     def by_row(self, values: Any) -> Any:
         """One value a bin, laid out in the design's chunks, with zeros between."""
@@ -152,8 +176,9 @@ class Problem(eqx.Module):
     def _curvature(self, params: Params) -> Float[Array, "neuron parameter parameter"]:
         """Fisher information plus the penalty; for the log of an extra parameter, only its size."""
         layout, names, weights = self.layout, self.family.extra_parameters, self.layout.pack(params)
-        loss, extra = loss_on(self.design, layout, self.family), {n: params[n] for n in names}
-        hessian = partial(loss.hessian, gram=SummedGram(layout.n_shared), kind="expected")
+        loss, extra = self.loss(self.design), {n: params[n] for n in names}
+        kind = "expected" if self.segments is None else "convex"
+        hessian = partial(loss.hessian, gram=SummedGram(layout.n_shared), kind=kind)
         hessians = jax.vmap(hessian)(weights, Target(jnp.arange(len(weights)), None, extra))
         hessians /= jnp.reshape(self.family.noise(extra), (-1, 1, 1))
         hessians += jax.vmap(layout.penalty(jnp).matrix)(layout.strengths(jnp))

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from neurojax.core import links
 from neurojax.fitting.device import compiled
 from neurojax.fitting.solver.survey import Survey
-from neurojax.model.families import Family
+from neurojax.model.families import Family, Renewal
 from neurojax.model.modules import LearnedLink
 
 _GRID = np.r_[np.geomspace(1e12, 1e-9, 4000), -np.geomspace(1e-9, 1e12, 4000)]  # of predictors
@@ -51,6 +51,8 @@ def partition_weights(
 
 def can_be_silenced(family: Family) -> bool:
     """Whether the family is of counts, and its mean vanishes for any predictor far below zero."""
+    if isinstance(family, Renewal):  # other laws may prefer some rate where no spike falls
+        return family.law == "exponential"
     return family.counts and bool((_on_grid(family)[0][_GRID < -25] < 1e-10).all())
 
 

@@ -10,7 +10,6 @@ from neurojax.core.design import Part, Widened, store
 from neurojax.core.objective import Clusters, Loss
 from neurojax.fitting.device import Device, compiled, for_each
 from neurojax.fitting.solver.units import standardize
-from neurojax.model.learning import loss_on
 from neurojax.model.problem import Problem
 
 _STORED_SHARE = 0.6  # of the memory; the rest is room to work
@@ -24,7 +23,9 @@ class Parts:
         streamed = jax.device_put(problem.design)  # the spikes go to the device once
         self.units = standardize(streamed)
         self._streamed = replace(streamed, standardization=self.units)
-        self._family, self._device, self._n_parts = problem.family, device, n_parts
+        self._problem = replace(problem, segments=jax.device_put(problem.segments))
+        # Intervals run from one chunk into the next, so a renewal loss takes the design whole.
+        self._device, self._n_parts = device, 1 if problem.segments else n_parts
         self._rows, self._chunk = np.asarray(problem.rows), problem.design.scored.shape[1]
         self._dtype: type | None = None
         self._designs: list[Any] = []
@@ -32,14 +33,11 @@ class Parts:
     def losses(self, dtype: type, widen: bool = False) -> list[Loss]:
         """Each part's loss. With `widen`, columns held in float32 serve for float64."""
         if widen and self._dtype is np.float32:
-            return [
-                loss_on(Widened(design), self._streamed.layout, self._family)
-                for design in self._designs
-            ]
+            return [self._problem.loss(Widened(design)) for design in self._designs]
         if dtype is not self._dtype:
             self._designs = []  # free the memory first
             self._dtype, self._designs = dtype, self._make(dtype)
-        return [loss_on(design, self._streamed.layout, self._family) for design in self._designs]
+        return list(map(self._problem.loss, self._designs))
 
     def blocks(self, count: int) -> Clusters:
         """So many equal stretches of time."""
@@ -56,4 +54,5 @@ class Parts:
         per_neuron = (layout.n_own if own_at is None else 0) + (0.25 if design.small_counts else 1)
         numbers = design.scored.size * (layout.n_shared + layout.n_neurons * per_neuron)
         fits = numbers * np.dtype(dtype).itemsize <= _STORED_SHARE * self._device.memory
-        return for_each(parts, _store, own_at) if fits else parts
+        unread = self._problem.segments and layout.constant
+        return for_each(parts, _store, own_at) if fits and not unread else parts

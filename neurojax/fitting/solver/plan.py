@@ -22,7 +22,7 @@ from neurojax.core.curvature import Gram, SampledGram, SummedGram
 from neurojax.fitting.device import Device
 from neurojax.model.binding import power_of_two
 from neurojax.model.features import FrozenTerm
-from neurojax.model.layout import Layout
+from neurojax.model.problem import Problem
 
 FIRM = 0.05  # with this much curvature, or ridge, a weight has a finite optimum near by
 
@@ -84,9 +84,13 @@ class Stage:
 class Planner:
     """Plans a fit from its sizes."""
 
-    def __init__(
-        self, layout: Layout, n_tasks: int, n_chunks: int, chunk: int, device: Device, counts: bool
-    ) -> None:
+    def __init__(self, problem: Problem, n_tasks: int, device: Device) -> None:
+        layout, design, counts = problem.layout, problem.design, problem.family.counts
+        n_chunks, chunk, self.segments = (
+            int(design.n_chunks),
+            design.scored.shape[1],
+            problem.segments,
+        )
         self.n_neurons, self.n_own, self.size = n_tasks, layout.n_own, layout.size
         self.slices, self.learns = layout.slices, bool(layout.learned)
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
@@ -134,6 +138,20 @@ class Planner:
             focus, float, few=True, tolerance=1e-5, passes=150, memory=8, widens=True
         )
         return [*stages, *([settling] if weak_focus else []), exact]
+
+    def for_intervals(self, stages: list[Stage]) -> list[Stage]:
+        """For a renewal family, whose metric is off by up to the law's shape: learn the rest."""
+        return [
+            replace(
+                stage,
+                tolerance=stage.tolerance / 10,
+                memory=max(stage.memory, 12),
+                growth=max(stage.growth, 1.3),
+                passes=2 * stage.passes,
+                polish=min(stage.polish, 8),
+            )
+            for stage in stages
+        ]
 
     def round_corners(self, stages: list[Stage]) -> list[Stage]:
         """For the identity link, whose corner no Hessian sees: round it, less and less."""
@@ -219,6 +237,7 @@ class Planner:
         """A stage with as many slots as memory allows; or, for stragglers, with `few`."""
         focus, room = 1 + self.n_own + gram.n_shared, self.device.memory / 6
         history = 3 * settings.get("memory", 4) * self.size
+        history += self.segments.numbers if self.segments else 0
         slots = min(self.n_neurons, room / (8 * (4 * focus**2 + history + 4 * self.chunk)))
         if few:  # every slot's Hessian is factorized at a refresh, so large ones get the fewest
             slots = min(slots, (8 if focus > 300 else 32) * self.device.alignment)

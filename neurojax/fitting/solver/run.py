@@ -100,6 +100,8 @@ class Run:
         weak = (weakest[penalty.term] * penalty.floor < FIRM) & self.found.independent
         weak &= ~self.population.layout.where(lambda term: term.by_evidence and term.held)
         stages = self.planner.stages(self.population.dtype, weak=np.append(False, weak[1:]))
+        if self.planner.segments is not None:
+            return self.planner.for_intervals(stages)
         rectified = self.objectives.likelihood.nonlinearity == links.rectified  # type: ignore
         return self.planner.round_corners(stages) if rectified else stages
 

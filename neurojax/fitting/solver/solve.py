@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from neurojax.core.objective import BY_TASK, Evaluation, Objective, Target, Task
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import Device, compiled
-from neurojax.fitting.solver import passes, start
+from neurojax.fitting.solver import passes, renewal, start
 from neurojax.fitting.solver.constant import best_constant
 from neurojax.fitting.solver.descent import Outcome
 from neurojax.fitting.solver.identification import Identification, identify
@@ -98,7 +98,10 @@ class Solver:
         dtypes: list[type] = [np.float32, float] if single else [float]
         for self.dtype in dtypes:
             losses, rows = self.parts.losses(self.dtype), self._planner(1).surveyed_rows()
-            self.by_fold = [survey(losses, self.layout, rows, fold) for fold in folds]
+            if problem.segments and self.layout.constant:
+                self.by_fold = [renewal.survey_of_constant(problem, fold) for fold in folds]
+            else:
+                self.by_fold = [survey(losses, self.layout, rows, fold) for fold in folds]
             self.totals = reduce(Survey.plus, self.by_fold)
             self.found = identify(self.layout, self.totals, self.parts.units, family)
             self.gram = mean_gram(self.layout, self.totals, self.found.independent)
@@ -122,12 +125,12 @@ class Solver:
         tasks = list(map(self._tasks, variants, surveys, found))
         task, yardsticks = _joined(tasks), _joined(list(map(self._yardsticks, surveys)))
         population = self._population(task.strengths, choosing)
-        weights = np.vstack(
-            [self._start(population, *each) for each in zip(variants, surveys, found, strict=True)]
-        )
+        starts = map(partial(self._start, population), variants, surveys, found)
+        found, weights, settled = zip(*starts, strict=True)
+        task = task._replace(free=np.vstack([each.free for each in found]))
         unobserved, silent = task.n_bins == 0, task.sum_of_squares == 0
         idle = unobserved | (silent & self.layout.intercept & self.family.counts)
-        outcome = Outcome.at(weights, idle)
+        outcome = Outcome.at(np.vstack(weights), idle | np.concatenate(settled))
         objectives = Objective(self.family, self.penalty, task)
         planner = self._planner(len(variants))
         mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
@@ -187,9 +190,7 @@ class Solver:
         return np.where(strengths > 0, strengths, 1)
 
     def _planner(self, n_variants: int) -> Planner:
-        design = self.problem.design
-        sizes = (n_variants * self.layout.n_neurons, int(design.n_chunks), design.scored.shape[1])
-        return Planner(self.layout, *sizes, self.device, self.family.counts)
+        return Planner(self.problem, n_variants * self.layout.n_neurons, self.device)
 
     def _yardsticks(self, totals: Survey) -> start.Yardsticks:
         scale = self.parts.units.scale
@@ -226,15 +227,19 @@ class Solver:
 
     def _start(
         self, population: Population, variant: Variant, totals: Survey, found: Identification
-    ) -> Float[np.ndarray, "neuron weight"]:
-        cold, near = start.starting_weights(self.family, population, totals, found), variant.start
-        if near is None:
-            return cold
-        # A weight that this variant does not determine must keep no trace of the other's data.
-        alike = (near.identification.free == found.free).all(axis=1)
-        alike &= (near.status == "converged") & (totals.sum_of_squares > 0)
-        alike[list(near.identification.receding)] = False
-        return np.where(alike[:, None] & found.free, near.position, cold)
+    ) -> tuple[Identification, Float[np.ndarray, "neuron weight"], Bool[np.ndarray, " neuron"]]:
+        """What is left to estimate, the first weights, and for whom they are the optimum."""
+        weights = start.starting_weights(self.family, population, totals, found)
+        nobody = alike = np.zeros(len(weights), dtype=bool)
+        if (near := variant.start) is not None:
+            # A weight that this variant does not determine must keep no trace of the other's data.
+            alike = (near.identification.free == found.free).all(axis=1)
+            alike &= (near.status == "converged") & (totals.sum_of_squares > 0)
+            alike[list(near.identification.receding)] = False
+            weights = np.where(alike[:, None] & found.free, near.position, weights)
+        if self.problem.segments is None:
+            return found, weights, nobody
+        return renewal.begin(self.problem, variant.held_out, found, weights, alike)
 
 
 def _joined(trees: list[Any]) -> Any:

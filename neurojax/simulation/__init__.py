@@ -1,0 +1,1 @@
+"""Responses drawn from a model, and spike times in continuous time."""

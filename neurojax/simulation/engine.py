@@ -1,0 +1,249 @@
+"""Draws a population's responses chunk by chunk, for several repeats at once.
+
+The terms that read only signals give a drive, by the code that fits them. History and coupling are
+added to it bin by bin, in a scan whose random numbers were all drawn beforehand.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from neurojax.core import sampling
+from neurojax.core.sampling import Clock
+from neurojax.data.recording import Recording
+from neurojax.fitting.device import exact_arithmetic, optimized
+from neurojax.model.binding import power_of_two, stream
+from neurojax.model.families import Binomial, Family, Renewal
+from neurojax.model.layout import Layout
+from neurojax.model.problem import Params, Problem, each_neuron
+from neurojax.simulation.feedback import (
+    Activity,
+    Lanes,
+    Limits,
+    Loop,
+    Pending,
+    Runaways,
+    feeds_back,
+)
+
+
+class State(NamedTuple):
+    """What one bin hands to the next."""
+
+    pending: list[Pending]  # for each loop
+    activity: Activity
+    runaways: Runaways
+    wait: Float[Any, "repeat neuron"]  # of a renewal process; NaN until it starts
+
+
+class Drawn(NamedTuple):
+    """One chunk's responses. For a renewal family, also its spikes' times in bins, NaN-padded."""
+
+    responses: Float[Any, "time repeat neuron"]
+    times: Float[Any, "spike repeat neuron"] | None
+
+
+class _Bin(NamedTuple):
+    """The inputs of a step; or with time first, of a chunk."""
+
+    place: Int[Array, ""]  # in its chunk
+    closes: Bool[Array, ""]  # an epoch
+    drive: Float[Array, " neuron"]
+    scored: Bool[Array, " neuron"]
+    attempts: Any
+    gates: list[Any]
+    noise: Any
+
+
+class Engine(eqx.Module):
+    """A model with its parameters, on a recording's signals and epochs.
+
+    Attributes:
+        problem: Without the terms that feed back.
+        closes: The last row of each epoch.
+        fitted: The neurons that have parameters to draw from.
+    """
+
+    problem: Problem
+    params: Params
+    loops: list[Loop]
+    limits: Limits
+    closes: Bool[Any, "chunk time"]
+    fitted: Bool[Any, " neuron"]
+    repeats: int = eqx.field(static=True)
+
+    @classmethod
+    def of(
+        cls,
+        layout: Layout,
+        family: Family,
+        params: Params,
+        rec: Recording,
+        limits: Limits,
+        fitted: np.ndarray,
+        repeats: int,
+    ) -> "Engine":
+        """Every bin that has its signals is drawn, even near an epoch's edge."""
+        chunk = power_of_two(2**18 / (layout.n_neurons * repeats + layout.size))
+        design, rows = stream(
+            layout, rec, family.attempts_signal, False, min(max(chunk, 256), 2**13)
+        )
+        weights, dtype = layout.pack(params, np), np.float32 if family.counts else float
+        loops = [Loop.of(layout, t, weights, dtype) for t in layout.terms if feeds_back(t)]
+        driving = replace(layout, terms=tuple(t for t in layout.terms if not feeds_back(t)))
+        problem = Problem(design, family, rows).with_layout(driving)
+        closes = problem.by_row(
+            np.isin(np.arange(rec.span.start, rec.span.stop) + 1, rec.bins.edges)
+        )
+        return cls(problem, params, loops, limits, closes, fitted, repeats)
+
+    def run(self, seed: int, chunks: Any = None) -> Iterator[tuple[Drawn, Runaways]]:
+        """Each chunk's responses in turn, with the runaways so far."""
+        lanes, design = (self.repeats, self.problem.layout.n_neurons), self.problem.design
+        state = State(
+            [loop.empty(self.repeats) for loop in self.loops],
+            Activity(np.zeros(lanes), np.zeros(lanes[1])),
+            Runaways(*np.zeros((2, *lanes), np.int32)),
+            np.full(lanes, np.nan),
+        )
+        with exact_arithmetic():
+            engine, room = jax.device_put(self), self._room()
+        for index in range(int(design.n_chunks)) if chunks is None else chunks:
+            with exact_arithmetic():
+                while (result := _draw(engine, seed, np.int32(index), state, room))[2] > room:
+                    room *= 4
+            drawn, state, _ = result
+            yield jax.device_get((drawn, state.runaways))
+
+    def _room(self) -> int:
+        """For the spikes of a renewal process in one chunk. It grows if it proves too small."""
+        if not isinstance(self.problem.family, Renewal):
+            return 0
+        typical = np.exp(np.max(self.params.get("intercept", -4.0)).clip(max=3))
+        return power_of_two(3 * typical * self.closes.shape[1] + 32)
+
+    def draw(self, seed: Any, index: Array, state: State, room: int) -> tuple[Drawn, State, Any]:
+        """One chunk. The last result is the room that its spikes needed."""
+        design, family = self.problem.design, self.problem.family
+        _, drives = each_neuron(design, family, self.params, lambda _, drive: drive, linked=False)
+        chunk, read = design.chunk(index), design.reader(index)
+        n_bins, keys = (
+            chunk.scored.shape[1],
+            jax.random.split(jax.random.fold_in(jax.random.key(seed), index)),
+        )
+        attempts = None if chunk.attempts is None else chunk.attempts[0][:, None]
+        gates = [loop.gates(read) for loop in self.loops]
+        scored, closes = chunk.scored.T & self.fitted, jnp.asarray(self.closes)[index]
+        noise, clock = self._noise(keys, n_bins, state.wait, room)
+        bins = _Bin(
+            jnp.arange(n_bins, dtype=jnp.int32),
+            closes,
+            drives(chunk).T,
+            scored,
+            attempts,
+            gates,
+            noise,
+        )
+        if self.loops or clock is not None:
+            step = partial(self._step, index * n_bins, keys[1])
+            (state, clock), responses = jax.lax.scan(step, (state, clock), bins)
+        else:
+            state, responses = self._at_once(index * n_bins, state, bins)
+        if clock is None:
+            return Drawn(responses, None), state, 0
+        times = clock.times.reshape(room, *state.wait.shape)
+        state = state._replace(wait=clock.wait.reshape(state.wait.shape))
+        return Drawn(responses, times), state, clock.used.max()
+
+    def _noise(self, keys: Array, n_bins: int, wait: Lanes, room: int) -> tuple[Any, Clock | None]:
+        family = self.problem.family
+        if not isinstance(family, Renewal):
+            draw = jax.random.uniform if family.counts else jax.random.normal
+            return draw(keys[0], (n_bins, *wait.shape)), None
+        intervals = self._law().sample(keys[0], (room, *wait.shape)).reshape(room, -1)
+        unused = jnp.zeros(wait.size, jnp.int32)
+        return None, Clock(wait.ravel(), unused, intervals, jnp.full_like(intervals, jnp.nan))
+
+    def _step(
+        self, first: Array, key: Key[Array, ""], carry: tuple[State, Any], now: _Bin
+    ) -> tuple[tuple[State, Any], Lanes]:
+        state, clock = carry
+        feedback = sum(map(Loop.now, self.loops, state.pending, now.gates))
+        driven = self._mean(now.drive, now)
+        mean = jnp.broadcast_to(self._mean(now.drive + feedback, now), state.wait.shape)
+        away = self.limits.bursts(mean, driven)
+        mean = jnp.where(away, 0, mean)
+        if clock is None:
+            drawn = self._respond(mean, now)
+        else:
+            clock, drawn = self._tick(clock, jax.random.fold_in(key, now.place), mean, now)
+        bound = self.problem.family.attempts(now.attempts)
+        bound = bound if isinstance(self.problem.family, Binomial) else None
+        activity, sustained = self.limits.follow(state.activity, drawn, driven, bound)
+        away |= sustained
+        # Coupled neurons keep one another going, so they all start again.
+        coupled = any(loop.kernel is not None for loop in self.loops)
+        again = away.any(axis=1, keepdims=True) if coupled else away
+        pending = map(partial(Loop.after, drawn=drawn), self.loops, state.pending)
+        state = State(
+            [jnp.where((again | now.closes)[:, None, None], 0, each) for each in pending],
+            activity._replace(drawn=jnp.where(again, 0, activity.drawn)),
+            state.runaways.plus(away, first + now.place),
+            state.wait,
+        )
+        return (state, clock), drawn
+
+    def _at_once(self, first: Array, state: State, bins: _Bin) -> tuple[State, Array]:
+        """With no feedback, the bins are independent."""
+        mean = self._mean(bins.drive, bins)
+        away, (times, row) = self.limits.bursts(mean, mean), state.runaways
+        row = jnp.where(times == 0, first + away.argmax(axis=0).astype(row.dtype), row)
+        runaways = Runaways(times + away.sum(axis=0, dtype=times.dtype), row)
+        for_repeats = jax.tree.map(lambda x: x[:, None], bins._replace(noise=None))
+        mean = jnp.where(away, 0, mean)[:, None]
+        drawn = self._respond(mean, for_repeats._replace(noise=bins.noise))
+        return state._replace(runaways=runaways), drawn
+
+    def _mean(self, predictor: Array, now: _Bin) -> Array:
+        """Of neurons along the last axis."""
+        layout = self.problem.layout
+        for link, where in layout.learned:
+            if link.source is None:
+                weights, flat = (
+                    layout.pack(self.params)[:, where],
+                    predictor.reshape(-1, layout.n_neurons),
+                )
+                predictor = jax.vmap(link.apply, (0, 1), 1)(weights, flat).reshape(predictor.shape)
+        return jnp.where(now.scored, self.problem.family.mean(predictor, now.attempts), 0)
+
+    def _respond(self, mean: Array, now: _Bin) -> Array:
+        family = self.problem.family
+        if family.counts:
+            return sampling.counts(now.noise, mean, family.dispersion(now.attempts, self.params))
+        return jnp.where(now.scored, mean + now.noise * jnp.sqrt(family.noise(self.params)), 0)
+
+    def _tick(self, clock: Clock, key: Array, mean: Lanes, now: _Bin) -> tuple[Clock, Lanes]:
+        """A process starts afresh in each epoch, and after a gap."""
+        wait, family = clock.wait.reshape(mean.shape), self.problem.family
+        starts, law = now.scored & jnp.isnan(wait), self._law()
+        first = law.sample if family.start == "spike" else law.sample_wait  # type: ignore[attr-defined]
+        wait = jax.lax.cond(
+            starts.any(), lambda: jnp.where(starts, first(key, mean.shape), wait), lambda: wait
+        )
+        clock, drawn = clock._replace(wait=wait.ravel()).advance(now.place, mean.ravel())
+        wait = jnp.where(now.scored & ~now.closes, clock.wait.reshape(mean.shape), jnp.nan)
+        return clock._replace(wait=wait.ravel()), drawn.reshape(mean.shape)
+
+    def _law(self) -> Any:
+        law = self.problem.family.interval_law  # type: ignore[attr-defined]
+        return law.of(1.0, self.params.get(law.shape_name, 1.0))
+
+
+_draw = optimized(Engine.draw, static_argnums=4)
