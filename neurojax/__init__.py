@@ -16,6 +16,9 @@ from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
 from neurojax.fitting.interval_fit import fit_intervals
 from neurojax.fitting.result import Fit
+from neurojax.goodness.implied import interval_density
+from neurojax.goodness.rescaling import time_rescaling
+from neurojax.goodness.residuals import residuals
 from neurojax.messages import NeurojaxWarning
 from neurojax.model.families import (
     Bernoulli,
@@ -82,15 +85,18 @@ __all__ = [
     "describe",
     "fit",
     "fit_intervals",
+    "interval_density",
     "laws",
     "likelihood_ratio_test",
     "likelihoods",
     "links",
     "penalty_path",
     "quasi_newton",
+    "residuals",
     "simulate",
     "spike_times",
     "stability",
     "sweep",
+    "time_rescaling",
     "wald_test",
 ]

@@ -39,6 +39,16 @@ def as_seconds(seconds: ArrayLike) -> np.ndarray:
     return (array.astype(str) if array.dtype == np.float32 else array).astype(np.float64)
 
 
+def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
+    """A checked argument."""
+    if isinstance(value, bool) or not (
+        isinstance(value, Integral) and least <= int(value) <= (most or 2**62)
+    ):
+        reach = f"{least} or more" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number, {reach}; got {value!r}.")
+    return int(value)
+
+
 def as_times(times: Any, what: str) -> np.ndarray:
     """A flat array of finite times, in the type that they came in."""
     try:

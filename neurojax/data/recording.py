@@ -7,7 +7,7 @@ from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Bool, Float, Real
+from jaxtyping import Bool, Float, Int, Real
 from numpy.typing import ArrayLike
 
 from neurojax.data import trials
@@ -194,6 +194,11 @@ class Recording:
         """Each neuron's unbroken runs of observed bins; if `scored` is given, of those bins."""
         whole = Stretches.of(self.bins, self.span, self.coverage, self.n_neurons)
         return whole if scored is None else whole.within(scored, self.span.start)
+
+    def window_starts(self, size: int) -> Int[np.ndarray, " window"]:
+        """The first of each run of `size` bins, which start afresh in each epoch."""
+        positions = self.bins.positions()[self.span.start : self.span.stop]
+        return np.union1d(0, np.flatnonzero(positions % size == 0))
 
     def signal(self, name: str) -> np.ndarray:
         """A signal's value in each bin, `(time, ...)`. A missing one is NaN, or "" among text."""

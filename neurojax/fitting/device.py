@@ -74,6 +74,14 @@ def total_over(parts: Sequence[Any], function: Callable[..., Any], *arguments: A
         )
 
 
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`function` of each item, under `exact_arithmetic`, with a run of them for each thread."""
+    share = -(-len(items) // Device.default().threads)
+    runs = [items[first : first + share] for first in range(0, len(items), share)]
+    with exact_arithmetic():
+        return [x for run in for_each(runs, lambda run: list(map(function, run))) for x in run]
+
+
 def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
     """A JAX function of arrays that broadcast, or of pytrees of them, in float64 and in NumPy.
 
@@ -84,15 +92,11 @@ def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
     flat, size = [np.broadcast_to(leaf, shape).ravel() for leaf in leaves], math.prod(shape)
     block, program = 2**10 if size <= 2**12 else 2**13, _program(function)
 
-    def run(firsts: range) -> list[Any]:
-        blocks = ([np.resize(leaf[at : at + block], block) for leaf in flat] for at in firsts)
-        return [program(*jax.tree.unflatten(structure, leaves)) for leaves in blocks]
+    def one(first: int) -> Any:
+        parts = [np.resize(leaf[first : first + block], block) for leaf in flat]
+        return jax.device_get(program(*jax.tree.unflatten(structure, parts)))
 
-    firsts = range(0, size or 1, block)
-    share = -(-len(firsts) // _threads())
-    with exact_arithmetic():
-        parts = for_each([firsts[at : at + share] for at in range(0, len(firsts), share)], run)
-    blocks = [block for part in parts for block in part]
+    blocks = in_threads(one, range(0, size or 1, block))
     return jax.tree.map(lambda *each: np.concatenate(each)[:size].reshape(shape), *blocks)
 
 

@@ -11,15 +11,27 @@ from jaxtyping import Array, Bool, Float
 
 from neurojax.core import links
 from neurojax.core.design import Chunk, Part
+from neurojax.core.laws import Law
 from neurojax.core.objective import where_scored
-from neurojax.fitting.device import Device, compiled, exact_arithmetic, optimized, total_over
+from neurojax.fitting.device import (
+    Device,
+    compiled,
+    exact_arithmetic,
+    in_threads,
+    optimized,
+    total_over,
+)
 from neurojax.fitting.solver.renewal import intervals_of
 from neurojax.fitting.solver.solve import Solution
 from neurojax.fitting.solver.survey import Survey
 from neurojax.model import problem as problems
-from neurojax.model.binding import spread_chunks
+from neurojax.model.binding import power_of_two, spread_chunks
 from neurojax.model.families import Family
 from neurojax.model.problem import Params, Problem, each_neuron
+from neurojax.model.renewal import RenewalLoss
+from neurojax.model.segments import Intervals
+
+_GROUP = 2**19  # numbers in the results of some chunks, which then stay in the cache
 
 
 class Scores(NamedTuple):
@@ -134,6 +146,48 @@ def _sum(part: Any, family: Family, params: Params, function: Any, per_neuron: A
     of_chunk = jax.jit(of_chunk)  # traced once, for its shapes and for the loop
     zeros = jax.tree.map(jnp.zeros_like, of_chunk.eval_shape(part.abstract_chunk()))
     return part.fold(lambda total, _, chunk: jax.tree.map(jnp.add, total, of_chunk(chunk)), zeros)
+
+
+def by_chunks(problem: Problem, params: Params, function: Any, digest: Any) -> list[Any]:
+    """`digest(chunks, results)` for each group of chunks, in bounded memory.
+
+    The results are those of `function(family, rows, predictor, extra)`, by chunk and neuron.
+    """
+    design, layout = problem.design, problem.layout
+    n_chunks, numbers = int(design.n_chunks), layout.n_neurons * (4 + layout.n_own)
+    size = min(power_of_two(_GROUP / numbers / design.scored.shape[1]), design.capacity)
+    with exact_arithmetic():
+        inputs = jax.device_put((design, problem.family, params))
+
+    def one(first: int) -> Any:
+        chunks = range(first, min(first + size, n_chunks))
+        results = _each(*inputs, function, np.resize(chunks, size))
+        return digest(chunks, jax.tree.map(lambda x: np.asarray(x)[: len(chunks)], results))
+
+    return in_threads(one, range(0, n_chunks, size))
+
+
+@partial(optimized, static_argnums=3)
+def _each(design: Any, family: Family, params: Params, function: Any, chunks: Array) -> Any:
+    extra = {name: params[name] for name in family.extra_parameters}
+    design, of_chunk = each_neuron(design, family, params, partial(function, family), extra)
+    return design.map(of_chunk, chunks)
+
+
+def rescaled_intervals(problem: Problem, params: Params) -> tuple[Law, Intervals, Intervals]:
+    """Each neuron's law at a mean of one; and the segments in bins, and in expected spikes."""
+    law, (train, edges) = problem.family.interval_law, intervals_of(problem)  # type: ignore[attr-defined]
+    with exact_arithmetic():
+        lengths = np.asarray(_lengths(problem, params))
+    lengths = lengths[np.arange(lengths.shape[1]) < np.diff(edges)[:, None]]
+    ones = np.ones(len(edges) - 1)
+    unit = law.of(ones, params.get(law.shape_name, ones))
+    return unit, Intervals(train, edges), Intervals(train._replace(lengths=lengths), edges)
+
+
+@optimized
+def _lengths(problem: Problem, params: Params) -> Array:
+    return problem.each_train(RenewalLoss.rescaled, params)[0]
 
 
 _predict = optimized(problems.predict, static_argnums=4)

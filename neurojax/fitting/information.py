@@ -113,12 +113,9 @@ def _starts(rec: Recording, cluster: Any) -> np.ndarray:
     """The first bin of each cluster. Blocks start afresh in each epoch, or join short epochs."""
     if cluster is None:
         return np.zeros(1, int)
-    positions = rec.bins.positions()[rec.span.start : rec.span.stop]
-    firsts = (
-        positions == 0 if cluster == "trial" else positions % max(round(cluster / rec.dt), 1) == 0
-    )
-    starts = np.union1d(0, np.flatnonzero(firsts))
-    if cluster != "trial" and (size := round(cluster / rec.dt)) > np.median(rec.bins.lengths):
+    size = len(rec.bins) if cluster == "trial" else max(round(cluster / rec.dt), 1)
+    starts = rec.window_starts(size)
+    if cluster != "trial" and size > np.median(rec.bins.lengths):
         starts = starts[np.unique(starts // size, return_index=True)[1]]
     if len(starts) < _LEAST_CLUSTERS:
         raise ValueError(

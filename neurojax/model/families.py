@@ -109,6 +109,13 @@ class Family(eqx.Module):
         """The `a` in a count's variance, `mean + a * mean²`; None if it is always zero."""
         return None
 
+    def variance(self, mean: Any, attempts: Any, extra: dict[str, Any]) -> Any:
+        """Of a response with this mean."""
+        if not self.counts:
+            return self.noise(extra) + 0 * mean
+        dispersion = self.dispersion(attempts, extra)
+        return mean if dispersion is None else mean * (1 + dispersion * mean)
+
     def with_link(self, link: Nonlinearity) -> "Family":
         """This family under another link."""
         family = copy.copy(self)
@@ -284,7 +291,8 @@ class Binomial(Family):
         return self.n if given is None else given
 
     def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
-        return -1 / jnp.maximum(self.attempts(attempts), 1.0)
+        n = self.attempts(attempts)
+        return -1 / (n + (n == 0))
 
     def log_likelihood(
         self, predictor: ArrayLike, response: ArrayLike, attempts: Any = None, **extra: Any

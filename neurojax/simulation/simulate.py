@@ -1,5 +1,6 @@
 """`simulate` and `stability`: a model's parameters in, recordings or runaways out."""
 
+import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from neurojax.data.arrays import whole_number
 from neurojax.data.points import Points, Stretches
 from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
@@ -75,9 +77,8 @@ def simulate(
         repeats: Return a list of so many, drawn side by side.
         max_rate: In Hz. A neuron has not run away until it sustains this; the default is 200.
     """
-    if repeats is not None and not (_is_whole(repeats) and 1 <= repeats <= MAX_REPEATS):
-        raise ValueError(f"repeats must be a whole number, 1 to {MAX_REPEATS:,}; got {repeats!r}.")
-    made = Simulator(fit, rec, params, max_rate).recordings(_checked(seed), repeats or 1)
+    count = 1 if repeats is None else whole_number(repeats, "repeats", 1, MAX_REPEATS)
+    made = Simulator(fit, rec, params, max_rate).recordings(whole_number(seed, "seed"), count)
     if found := [each.runaways for each in made if len(each.runaways["unit"])]:
         units, times = (np.concatenate([each[key] for each in found]) for key in ("unit", "time"))
         firsts: dict[Hashable, float] = {}
@@ -110,7 +111,7 @@ def stability(
     engine, rec = simulator.engine(_PILOT_REPEATS), simulator.rec
     scored = np.asarray(engine.problem.design.scored)
     chunks = np.unique(spread_chunks(scored, _PILOT_BINS // scored.shape[1]))
-    for _, runaways in engine.run(_checked(seed), chunks):
+    for _, runaways in engine.run(whole_number(seed, "seed"), chunks):
         counts = runaways.times
     # Escapes come in clusters. So where a run saw none, that says more than their number.
     spared, share = np.mean(counts == 0, axis=0), scored[chunks].sum() / scored.sum()
@@ -143,7 +144,10 @@ class Simulator:
                 else np.sqrt(totals.sum_of_squares * totals.n_bins)
             )
             usual = sizes / totals.n_bins.clip(1)
+            # Were its training data drawn with this seed, a fit would meet the same noise again.
+            self._salt = zlib.crc32(source.recording.spike_counts.tobytes())
         elif isinstance(source, GLM):
+            self._salt = 0
             self.rec, self.layout, self.family = rec, source.freeze(rec), source.family
             given, self.fitted = params or {}, np.ones(rec.n_neurons, dtype=bool)
             usual = np.zeros(rec.n_neurons)
@@ -162,7 +166,7 @@ class Simulator:
 
     def recordings(self, seed: int, repeats: int) -> list[Simulation]:
         """In batches of one size."""
-        rec, family, rng = self.rec, self.family, np.random.default_rng(seed)
+        rec, family, rng = self.rec, self.family, np.random.default_rng([seed, self._salt])
         timed = isinstance(family, Renewal) or (family.counts and rec.exact is not None)
         if not timed and repeats * len(rec.bins) * rec.n_neurons > _MAX_VALUES:
             raise ValueError(
@@ -303,13 +307,3 @@ def _complete(given: Params, layout: Layout, extra: tuple[str, ...]) -> Params:
         if not (np.isfinite(values) & (values >= least)).all():
             raise ValueError(f"params[{name!r}] must be finite{', and positive' * (least >= 0)}.")
     return params
-
-
-def _is_whole(number: Any) -> bool:
-    return isinstance(number, int | np.integer) and not isinstance(number, bool)
-
-
-def _checked(seed: Any) -> int:
-    if not (_is_whole(seed) and 0 <= seed < 2**63):
-        raise ValueError(f"seed must be a whole number, 0 or more; got {seed!r}.")
-    return int(seed)

@@ -1,0 +1,1 @@
+"""Goodness of fit: time rescaling, residuals, and the intervals that a model implies."""

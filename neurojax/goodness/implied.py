@@ -1,0 +1,55 @@
+"""The density of intervals that a fitted model implies, beside the data's histogram."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from neurojax.data.recording import Recording
+from neurojax.describe import interval_histogram
+from neurojax.fitting.result import Fit
+from neurojax.simulation.simulate import simulate
+
+_INTERVALS = 50_000  # to draw for a typical neuron, which gives about 3% in each of 50 bins
+_MOST_BINS, _MOST_REPEATS = 1e8, 200
+
+
+class IntervalDensity(NamedTuple):
+    """Both are per second, and would integrate to one if the edges reached every interval."""
+
+    edges: Float[np.ndarray, " bin+1"]
+    density: Float[np.ndarray, "neuron bin"]
+    observed: Float[np.ndarray, "neuron bin"]
+
+
+def interval_density(
+    fit: Fit,
+    rec: Recording | None = None,
+    bins: Any = 50,
+    *,
+    repeats: int | None = None,
+    seed: int = 0,
+) -> IntervalDensity:
+    """By simulation on `rec`'s signals and epochs, so short trials cut it as they cut the data.
+
+    Args:
+        bins: As for `describe.interval_histogram`.
+        repeats: The default gives a typical neuron 50,000 intervals, unless the recording is large.
+    """
+    if not (isinstance(fit, Fit) and fit.model.family.counts):
+        raise TypeError("Pass a result of nj.fit, for a family that has spikes.")
+    rec = fit.recording if rec is None else rec
+    fit.check(rec)
+    observed = interval_histogram(rec, bins)
+    if repeats is None:
+        wanted = _INTERVALS / max(np.median(observed.n_intervals), 1)
+        repeats = int(np.ceil(min(wanted, _MOST_BINS / rec.n_bins / rec.n_neurons, _MOST_REPEATS)))
+    counts, total = 0, 0
+    for each in simulate(fit, rec, seed, repeats=repeats):
+        if each.exact is not None and rec.quantized:
+            each = replace(each, exact=replace(each.exact, times=rec.bins.starts(each.exact.bins)))
+        histogram = interval_histogram(each, observed.edges)
+        counts, total = counts + histogram.counts, total + histogram.n_intervals
+    areas = np.outer(np.where(total, total, np.nan), np.diff(observed.edges))
+    return IntervalDensity(observed.edges, counts / areas, observed.density)

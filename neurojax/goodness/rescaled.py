@@ -1,0 +1,194 @@
+"""Intervals in the time of a model's own conditional intensity, where they are exponential.
+
+What an epoch's end cuts off is carried into the next epoch's first interval. So the intervals that
+happen to be long are not lost, however short the trials.
+"""
+
+import zlib
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from neurojax.core import likelihoods
+from neurojax.core.design import Chunk
+from neurojax.core.laws import Law
+from neurojax.data.points import Points, ranks
+from neurojax.data.recording import Recording
+from neurojax.fitting import evaluation
+from neurojax.fitting.device import elementwise
+from neurojax.model.families import Family
+from neurojax.model.problem import Params, Problem
+from neurojax.model.segments import Intervals, sums
+
+_MARKED = 2000  # of a neuron's intervals, at the least, if it has so many
+
+
+class Rescaled(NamedTuple):
+    """The neurons' intervals, end to end.
+
+    Attributes:
+        marked: The intervals that have marks. See `kolmogorov.null` for those, and for `known`.
+    """
+
+    intervals: Float[np.ndarray, " interval"]
+    edges: Int[np.ndarray, " neuron+1"]
+    marked: Int[np.ndarray, " marked"]
+    marks: Float[np.ndarray, "marked parameter"]
+    known: Float[np.ndarray, "neuron parameter parameter"]
+
+
+def uniforms(keys: np.ndarray, edges: np.ndarray, seed: int) -> Float[np.ndarray, " key"]:
+    """Each neuron's are seeded by its own keys, so they depend on nothing else in the recording."""
+    parts = (np.ascontiguousarray(keys[first:stop]) for first, stop in pairwise(edges))
+    rngs = ((np.random.default_rng([seed, zlib.crc32(part.data)]), len(part)) for part in parts)
+    return np.concatenate([rng.random(n) for rng, n in rngs])
+
+
+def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Rescaled:
+    """A binned model is exactly one in continuous time, with its spikes uniform in their bins.
+
+    After `j` spikes and a share `s` of a bin, the intensity is `mean (1 + a j) / (1 + a mean s)`,
+    where `a` is the family's dispersion. The spikes are placed at random, with a fixed seed.
+    """
+    points = rec.points.only(problem.scored[rec.points.bins - rec.span.start])
+    bins, edges, marked = points.bins - rec.span.start, points.edges, _marked(points.edges)
+    before, mean, dispersion, slopes, own = _at_spikes(problem, params, points, bins, marked)
+    first = np.zeros(len(bins) + 1, dtype=bool)  # of its neuron
+    first[edges] = True
+    later = (np.diff(bins, prepend=-1) == 0) & ~first[:-1]  # in its bin
+    groups = np.cumsum(~later)
+    phases = np.sort(groups + uniforms(bins, edges, seed)) - groups
+
+    def hazard(means: np.ndarray) -> np.ndarray:
+        return means if dispersion is None else elementwise(_hazard, means, dispersion)
+
+    within = hazard(mean * phases)
+    intervals = np.where(first[:-1], before + within, np.diff(before + within, prepend=0))
+    marks = slopes[:, None] * np.column_stack([np.ones(len(marked)), own])
+    if dispersion is not None:
+        earlier = ranks(np.bincount(groups))
+        until = np.where(np.roll(later, -1), np.roll(within, -1), hazard(mean))
+        intervals += np.roll(dispersion * (earlier + 1) * (until - within), 1) * ~first[:-1]
+        a, j, elapsed = (values[marked] for values in (dispersion, earlier, mean * phases))
+        marks /= (1 + a * elapsed).clip(1e-12)[:, None]
+        if problem.family.searched:
+            marks = np.c_[marks, (j / (1 + a * j) - elapsed / (1 + a * elapsed)) * (a > 0)]
+    elif np.ptp(slopes if len(slopes) else 0):  # under any link, the terms can scale the rate
+        marks[:, 0] = 1
+    layout, known = problem.layout, np.zeros((len(edges) - 1, marks.shape[1], marks.shape[1]))
+    if any(term.penalty for term in layout.with_role("own")):
+        penalty, focus = layout.penalty(), np.s_[: 1 + layout.n_own]
+        known[:, focus, focus] = [penalty.matrix(each, focus) for each in layout.strengths()]
+    return Rescaled(intervals.clip(0), edges, marked, marks, known)
+
+
+def of_renewal(law: Law, rescaled: Intervals, jitter: Any = None) -> Rescaled:
+    """`law` has a value for each neuron. `jitter` is how far rounding may have moved each length.
+
+    The wait for an epoch's first spike is left out, so nothing is assumed of how the train began.
+    """
+    train, closed = rescaled.all, rescaled.closed
+    opened, owners = train.ends > closed, np.arange(len(rescaled.edges) - 1)
+    each = jax.tree.map(lambda values: values.repeat(np.diff(rescaled.edges)), law)
+    lengths = train.lengths if jitter is None else np.abs(train.lengths + jitter * opened * closed)
+    hazards = -elementwise(type(law).log_survival, each, lengths) * opened
+    whole = np.flatnonzero(opened & closed)
+    edges = np.searchsorted(whole, rescaled.edges)
+    cuts = np.union1d(whole + 1, rescaled.edges)
+    intervals = sums(hazards, cuts)[np.searchsorted(cuts, whole + 1) - 1]
+
+    def slopes(function: Any, where: np.ndarray) -> Float[np.ndarray, "segment parameter"]:
+        some = jax.tree.map(lambda values: values[where], (each, lengths, closed))
+        return np.column_stack(elementwise(function, *some))[:, : 1 + bool(law.shape_name)]
+
+    marked, waits = _marked(edges), np.flatnonzero(~opened)
+    scores, known = slopes(_wait_scores, waits), np.zeros((len(owners), 2, 2))
+    known = known[:, : scores.shape[1], : scores.shape[1]]
+    np.add.at(
+        known,
+        np.searchsorted(rescaled.edges, waits, "right") - 1,
+        scores[..., None] * scores[:, None],
+    )
+    return Rescaled(intervals, edges, marked, slopes(_hazard_marks, whole[marked]), known)
+
+
+def _marked(edges: np.ndarray) -> Int[np.ndarray, " marked"]:
+    steps = (np.diff(edges) // _MARKED).clip(1)
+    return np.concatenate(list(map(np.arange, edges[:-1], edges[1:], steps)))
+
+
+def _hazard(mean: Array, dispersion: Array) -> Array:
+    return likelihoods.count_hazard(likelihoods.short_of_certain(mean, dispersion), dispersion)
+
+
+def _in_logs(function: Any, law: Law) -> tuple[Array, ...]:
+    """A function's derivatives in the logs of the rate and of the shape."""
+    (mean, shape), zero = law.standard, jnp.zeros_like(law.standard[0])
+    along = jax.linearize(lambda *standard: function(law.of(*standard)), mean, shape)[1]
+    return along(-mean, zero), along(zero, shape)
+
+
+def _hazard_marks(law: Law, lengths: Array, _: Array) -> tuple[Array, ...]:
+    return _in_logs(lambda at: at.log_hazard(lengths), law)
+
+
+def _wait_scores(law: Law, lengths: Array, closed: Bool[Array, " segment"]) -> tuple[Array, ...]:
+    return _in_logs(lambda at: at.log_open(lengths, closed) - closed * jnp.log(at.standard[0]), law)
+
+
+def _along_chunk(family: Family, rows: Chunk, predictor: Array, extra: Params) -> Any:
+    """For each bin: the hazard up to its end, the mean, the dispersion, the slope of the log mean,
+    and the neuron's own columns."""
+    mean, rise = jax.jvp(
+        lambda at: family.mean(at, rows.attempts), [predictor], [0 * predictor + 1]
+    )
+    dispersion = family.dispersion(rows.attempts, extra)
+    dispersion = None if dispersion is None else jnp.broadcast_to(dispersion, mean.shape)
+    # A hazard this large leaves no doubt, and a larger one would swamp the running sum.
+    hazard = jnp.where(rows.scored, _hazard(mean, dispersion), 0).clip(max=1e9)
+    total = jnp.cumsum(hazard)
+    before = total - hazard
+    return (
+        total[-1],
+        (before, mean.clip(max=1e9), dispersion),
+        (rise / mean.clip(1e-300), rows.own.T),
+    )
+
+
+def _at_spikes(
+    problem: Problem, params: Params, points: Points, bins: np.ndarray, marked: np.ndarray
+) -> list[Any]:
+    """What `_along_chunk` gives, at the spikes; the last two only at the marked ones."""
+    chunks, places = np.divmod(np.asarray(problem.rows)[bins], problem.design.scored.shape[1])
+    totals = np.zeros((problem.design.capacity + 1, len(points.edges) - 1))
+    wanted = [
+        (which, np.argsort(chunks[which].astype(np.min_scalar_type(len(totals))), kind="stable"))
+        for which in (np.arange(len(bins)), marked)
+    ]
+    wanted = [(which[order], order, chunks[which[order]]) for which, order in wanted]
+
+    def gather(group: range, results: Any) -> list[Any]:
+        totals[group.start + 1 : group.stop + 1], found = results[0], []
+        for (spikes, _, among), arrays in zip(wanted, results[1:], strict=True):
+            some = spikes[slice(*np.searchsorted(among, [group.start, group.stop]))]
+            index = chunks[some] - group.start, points.neurons[some], places[some]
+            found.append(jax.tree.map(lambda array, index=index: array[index], arrays))
+        return found
+
+    def in_order(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+        joined = np.concatenate(parts)
+        joined[order] = joined.copy()
+        return joined
+
+    parts = zip(*evaluation.by_chunks(problem, params, _along_chunk, gather), strict=True)
+    found = [
+        values
+        for (_, order, _), trees in zip(wanted, parts, strict=True)
+        for values in jax.tree.map(lambda *each, order=order: in_order(order, *each), *trees)
+    ]
+    found[0] += np.cumsum(totals, axis=0)[chunks, points.neurons]
+    return found

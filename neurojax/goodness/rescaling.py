@@ -1,0 +1,191 @@
+"""`time_rescaling`: whether spikes come as a model's conditional intensity says they should."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+
+from neurojax.analysis.bands import Band
+from neurojax.analysis.intervals import checked_level
+from neurojax.data.arrays import whole_number
+from neurojax.data.recording import Recording
+from neurojax.fitting import evaluation
+from neurojax.fitting.device import quiet_blas
+from neurojax.fitting.interval_fit import IntervalFit
+from neurojax.fitting.result import Fit
+from neurojax.goodness import kolmogorov, rescaled
+from neurojax.goodness.kolmogorov import Null
+from neurojax.goodness.rescaled import Rescaled
+from neurojax.model.segments import Intervals
+from neurojax.table import Table, labels
+
+_MOST_POINTS = 10_000
+
+
+class Autocorrelation(NamedTuple):
+    """Lags are in intervals. Each of the true model's values is within `bound` of 0 at `level`."""
+
+    lags: Int[np.ndarray, " lag"]
+    values: Float[np.ndarray, "neuron lag"]
+    bound: Float[np.ndarray, " neuron"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TimeRescaling:
+    """A neuron with no interval gets NaN.
+
+    Attributes:
+        ks: The greatest distance between the intervals' distribution and the exponential one.
+        intervals: Each neuron's, rescaled. Under the true model they are independent, and
+            exponential with a mean of one.
+    """
+
+    ks: Float[np.ndarray, " neuron"]
+    p_value: Float[np.ndarray, " neuron"]
+    intervals: list[Float[np.ndarray, " interval"]]
+    unit_ids: list[Hashable]
+    null: Null
+
+    @property
+    def n_intervals(self) -> Int[np.ndarray, " neuron"]:
+        return np.array(list(map(len, self.intervals)))
+
+    def ks_curve(self, level: float = 0.95, points: int = 200) -> Band:
+        """The share of the intervals under each of the model's quantiles `x`.
+
+        The true model's whole curve stays within the band at `level`.
+        """
+        x = np.linspace(0, 1, whole_number(points, "points", 2, _MOST_POINTS))
+        shares = [np.searchsorted(np.sort(-np.expm1(-z)), x, "right") for z in self.intervals]
+        reach = self.null.critical(checked_level(level), self.n_intervals)[:, None]
+        return Band(x, shares / self._counts(), (x - reach).clip(0), (x + reach).clip(max=1))
+
+    def qq_curve(self, level: float = 0.95, points: int = 200) -> Band:
+        """The intervals' quantiles against the exponential law's, `x`. The band is pointwise."""
+        shares = (np.arange(whole_number(points, "points", 2, _MOST_POINTS)) + 0.5) / points
+        n, ranks = self._counts(), (shares * self.n_intervals[:, None]).astype(int)
+        values = [
+            np.append(np.sort(z), np.nan)[r] for z, r in zip(self.intervals, ranks, strict=True)
+        ]
+        tails = (1 + checked_level(level) * np.array([-1, 1])) / 2
+        lower, upper = (-np.log1p(-special.betaincinv(ranks + 1, n - ranks, t)) for t in tails)
+        return Band(-np.log1p(-shares), np.array(values), lower, upper)
+
+    def autocorrelation(self, lags: int = 20, level: float = 0.95) -> Autocorrelation:
+        """Of the intervals, each turned into the normal quantile of its probability."""
+        values = np.full((len(self.ks), whole_number(lags, "lags", 1, _MOST_POINTS)), np.nan)
+        for into, z in zip(values, self.intervals, strict=True):
+            if len(z) > 2 and np.ptp(z):
+                normal = -special.ndtri_exp(-z.clip(1e-15, 35))
+                normal -= normal.mean()
+                sums = [normal[lag:] @ normal[:-lag] for lag in range(1, min(lags + 1, len(z)))]
+                into[: len(sums)] = np.divide(sums, normal @ normal + 1e-300)
+        bound = special.ndtri((1 + checked_level(level)) / 2) / np.sqrt(self._counts()[:, 0])
+        return Autocorrelation(np.arange(1, lags + 1), values, bound)
+
+    def __repr__(self) -> str:
+        counts, tested = self.n_intervals, np.count_nonzero(self.n_intervals)
+        table = Table(
+            unit=labels(self.unit_ids), intervals=counts, ks=self.ks, p_value=self.p_value
+        )
+        return f"Time rescaling rejects {np.sum(self.p_value < 0.05)} of {tested} at 5%\n{table}"
+
+    def _counts(self) -> Float[np.ndarray, "neuron 1"]:
+        return np.where(self.n_intervals > 0, self.n_intervals, np.nan)[:, None]
+
+
+def time_rescaling(
+    fit: Fit | IntervalFit,
+    rec: Recording | None = None,
+    *,
+    estimated: bool | None = None,
+    seed: int = 0,
+) -> TimeRescaling:
+    """The Kolmogorov-Smirnov test of each neuron's rescaled intervals.
+
+    Args:
+        rec: The default is the training data.
+        estimated: Whether the p-value allows for the error in the fitted parameters. By default it
+            does on any part of the recording that the training data are from. On another, such as
+            a simulation, it tests the parameters as they stand.
+        seed: Of the spikes' places within their bins.
+    """
+    seed = whole_number(seed, "seed")
+    if isinstance(fit, IntervalFit):
+        if rec is not None:
+            raise ValueError("To test on other data, fit GLM(family=Renewal(law)) with nj.fit.")
+        jitter = fit.quantized * _centred(fit.intervals, seed) if fit.quantized else None
+        found = rescaled.of_renewal(fit.law, fit.intervals, jitter)
+        effect = -1.0 * (fit.method == "likelihood" and estimated is not False)
+        return _tested(
+            found,
+            np.full(len(fit.unit_ids), effect),
+            fit.unit_ids,
+            np.isfinite(fit.law.standard[0]),
+        )
+    if not isinstance(fit, Fit):
+        raise TypeError(f"Pass a result of nj.fit or nj.fit_intervals; got {type(fit).__name__}.")
+    if not fit.model.family.counts:
+        raise ValueError(
+            'A Gaussian model has no spikes to rescale. Use residuals(fit, kind="quantile").'
+        )
+    problem, rec = fit.bind(rec), fit.recording if rec is None else rec
+    if problem.segments is None:
+        found = rescaled.of_counts(problem, fit.params, rec, seed)
+    else:
+        law, in_bins, intervals = evaluation.rescaled_intervals(problem, fit.params)
+        rates = intervals.all.lengths / in_bins.all.lengths.clip(1e-12)
+        found = rescaled.of_renewal(
+            law, intervals, rates * _centred(in_bins, seed) if rec.quantized else None
+        )
+    return _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.status != "unobserved")
+
+
+def _centred(intervals: Intervals, seed: int) -> Float[np.ndarray, " segment"]:
+    return rescaled.uniforms(intervals.all.lengths, intervals.edges, seed) - 0.5
+
+
+def _effects(fit: Fit, rec: Recording, estimated: bool | None) -> Float[np.ndarray, " neuron"]:
+    """Errors in the parameters add to the statistic, but where they come of these very spikes."""
+    trained, shared = fit.recording, 0.0
+    if same := _same_data(rec, trained):
+        both = range(max(rec.span.start, trained.span.start), min(rec.span.stop, trained.span.stop))
+        shared = len(both) / rec.n_bins
+    if not (same if estimated is None else estimated):
+        return np.zeros(rec.n_neurons)
+    ratio = (rec.spike_counts + 0.5) / (trained.spike_counts + 0.5)
+    return np.maximum((1 - 2 * shared) * ratio, -1)
+
+
+def _same_data(first: Recording, second: Recording) -> bool:
+    a, b = first.store, second.store
+    equal = (np.array_equal(getattr(a, f.name), getattr(b, f.name)) for f in fields(a))
+    return a is b or (type(a) is type(b) and all(equal))
+
+
+def _tested(
+    found: Rescaled, effects: np.ndarray, ids: list[Hashable], fitted: Any
+) -> TimeRescaling:
+    each = [
+        found.intervals[a:b][: b * ok]
+        for (a, b), ok in zip(pairwise(found.edges), fitted, strict=True)
+    ]
+    ks, nulls = np.full(len(each), np.nan), np.tile([0.0, 1.0], (len(each), 1))
+    cuts = np.searchsorted(found.marked, found.edges)
+    with quiet_blas():
+        for neuron, z in enumerate(each):
+            if n := len(z):
+                gaps = np.expm1(-np.sort(z)) + np.arange(n) / n
+                ks[neuron] = max(gaps.max() + 1 / n, -gaps.min())
+                some = np.s_[cuts[neuron] : cuts[neuron + 1]]
+                marks = found.marks[some][np.argsort(found.intervals[found.marked[some]])]
+                known = found.known[neuron] * len(marks) / n
+                nulls[neuron] = kolmogorov.null(marks, known, effects[neuron])
+    null = Null(*nulls.T)
+    return TimeRescaling(
+        ks, null.p_value(ks, np.array(list(map(len, each)))), each, list(ids), null
+    )

@@ -1,0 +1,158 @@
+"""Residuals of each kind, bin by bin or summed over windows."""
+
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy import special
+
+from neurojax.core import links
+from neurojax.data.arrays import whole_number
+from neurojax.data.recording import Recording
+from neurojax.fitting import evaluation
+from neurojax.fitting.device import elementwise
+from neurojax.fitting.result import Fit
+from neurojax.goodness.rescaled import uniforms
+from neurojax.model.families import Family
+from neurojax.model.problem import Problem
+
+Kind = Literal["pearson", "point_process", "deviance", "quantile"]
+Values = Float[np.ndarray, "time neuron"]
+
+
+class Residuals(NamedTuple):
+    """`times` are the centres of the bins or windows. One with nothing scored in it is NaN."""
+
+    times: Float[np.ndarray, " time"]
+    values: Values
+
+
+def residuals(
+    fit: Fit,
+    rec: Recording | None = None,
+    kind: Kind = "pearson",
+    *,
+    window: float | None = None,
+    seed: int = 0,
+) -> Residuals:
+    """What the model leaves unexplained. With no `window`, rows match `rec.responses`.
+
+    Args:
+        kind: `"point_process"` is the response less what was expected, and `"pearson"` is that
+            over its standard deviation. The squares of `"deviance"` residuals add up to the
+            deviance. `"quantile"` residuals are standard normal under the true model.
+        window: For the first two kinds, the seconds to sum over. Each epoch starts a window.
+        seed: Of the place within its step of the distribution that a count takes, for `"quantile"`.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(f"Pass a result of nj.fit; got {type(fit).__name__}.")
+    if kind not in get_args(Kind):
+        raise ValueError(f"kind must be one of {get_args(Kind)}; got {kind!r}.")
+    problem, rec, family = fit.bind(rec), fit.recording if rec is None else rec, fit.model.family
+    if kind not in get_args(Kind)[:2] and (window is not None or problem.segments):
+        raise ValueError(
+            f'Over windows, or for a renewal model, kind is "point_process" or "pearson"; got '
+            f"{kind!r}. A renewal model's quantiles are its rescaled intervals: see time_rescaling."
+        )
+    starts, response = _starts(rec, window), rec.responses
+    mean = evaluation.predict(problem, fit.params, fit.status != "unobserved")
+    scored = ~np.isnan(mean + response)
+    mean, response = np.where(scored, mean, 0), np.where(scored, response, 0)
+    attempts = rec.signal(name).reshape(-1, 1) if (name := family.attempts_signal) else None
+    extra = {name: fit.params[name] for name in family.extra_parameters}
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        return values if window is None else np.add.reduceat(values, starts)
+
+    if kind == "deviance":
+        values = elementwise(
+            _deviance, family.with_link(links.identity), mean, response, attempts, extra
+        )
+    elif not family.counts and kind == "quantile":
+        values = (response - mean) / np.sqrt(family.noise(extra))
+    elif kind == "quantile":
+        values = _quantiles(
+            response, mean, family.dispersion(attempts, extra), whole_number(seed, "seed")
+        )
+    else:
+        expected = _compensator(problem, fit, mean, starts) if problem.segments else summed(mean)
+        values = summed(response) - expected
+        if kind == "pearson":
+            variance = (
+                expected
+                if problem.segments
+                else summed(family.variance(mean, attempts, extra) * scored)
+            )
+            values /= np.sqrt(variance.clip(1e-300))
+    times = np.add.reduceat(rec.times, starts) / np.diff(starts, append=rec.n_bins)
+    return Residuals(times, np.where(summed(scored), values, np.nan))
+
+
+def _starts(rec: Recording, window: float | None) -> Int[np.ndarray, " window"]:
+    if window is None:
+        return np.arange(rec.n_bins)
+    size = window / rec.dt
+    if not (0.5 < size < np.inf and abs(size - round(size)) < 1e-6 * size):
+        raise ValueError(
+            f"window must be in seconds, and a multiple of dt={rec.dt:g}; got {window}."
+        )
+    return rec.window_starts(round(size))
+
+
+def _deviance(family: Family, mean: Array, response: Array, attempts: Any, extra: Any) -> Array:
+    n = jnp.maximum(family.attempts(attempts), 1.0)
+    perfect, fitted = (
+        family.kernel(at / n, response, attempts, **extra) for at in (response, mean)
+    )
+    return jnp.sign(response - mean) * jnp.sqrt(2 * jnp.maximum(perfect - fitted, 0))
+
+
+def _quantiles(counts: Values, mean: Values, dispersion: Any, seed: int) -> Values:
+    """Dunn and Smyth's, each from its nearer tail."""
+    a = np.broadcast_to(0.0 if dispersion is None else dispersion, mean.shape)
+
+    def tails(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chances of fewer than `y`, and of `y` or more."""
+        fewer, more = np.zeros_like(mean), np.ones_like(mean)
+        if (at := (y > 0) & (a == 0)).any():
+            fewer[at], more[at] = (
+                f(y[at], mean[at]) for f in (special.gammaincc, special.gammainc)
+            )
+        if (at := (y > 0) & (a != 0)).any():
+            spread = a[at] * mean[at]
+            others = np.where(spread < 0, np.round(-1 / a[at]) - y[at] + 1, 1 / np.abs(a[at]))
+            chance = np.where(spread < 0, np.minimum(-spread, 1), spread / (1 + np.abs(spread)))
+            more[at] = np.where(others > 0, special.betainc(y[at], others, chance), 0)
+            fewer[at] = np.where(others > 0, special.betainc(others, y[at], 1 - chance), 1)
+        return fewer, more
+
+    edges = np.arange(mean.shape[1] + 1) * len(mean)
+    share = uniforms(counts.T.ravel(), edges, seed).reshape(-1, len(mean)).T
+    below, above = (
+        low + share * (high - low)
+        for low, high in zip(tails(counts), tails(counts + 1), strict=True)
+    )
+    return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300))
+
+
+def _compensator(problem: Problem, fit: Fit, rates: Values, starts: np.ndarray) -> Values:
+    """The integral over each window of a renewal model's conditional intensity."""
+    law, _, (train, edges) = evaluation.rescaled_intervals(problem, fit.params)
+    segments: Any = problem.segments
+    opened, last = train.ends > np.roll(train.spike, -1), np.append(starts[1:], len(rates)) - 1
+    expected = np.zeros((len(starts), rates.shape[1]))
+    for neuron, (first, stop) in enumerate(pairwise(edges)):
+        own, lengths = (
+            jax.tree.map(lambda values, n=neuron: values[n], law),
+            train.lengths[first:stop],
+        )
+        knots = np.searchsorted(segments.rows[first:stop], np.asarray(problem.rows)[last], "right")
+        ages = np.cumsum(rates[:, neuron])[last] - np.r_[0, 0, np.cumsum(lengths)][knots]
+        flags = np.append(True, opened[first:stop])
+        done = np.cumsum(elementwise(type(law).log_open, own, np.append(0, lengths), flags))
+        total = np.append(0, done)[knots] + elementwise(type(law).log_open, own, ages, flags[knots])
+        expected[:, neuron] = -np.diff(total, prepend=0)
+    return expected
