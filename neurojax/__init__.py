@@ -44,7 +44,7 @@ from neurojax.model.terms import (
 from neurojax.simulation.continuous import spike_times
 from neurojax.simulation.simulate import simulate, stability
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "GLM",

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Literal
 
 import jax
@@ -54,8 +55,11 @@ class IntervalFit:
 
     def standard_errors(self) -> dict[str, Float[np.ndarray, " neuron"]]:
         """Like `params`: from the observed information, or for moments from the sandwich."""
+        kind, estimate = type(self.law), self.estimate
         with exact_arithmetic():
-            errors = np.asarray(_errors(type(self.law), *self.estimate[:2]))
+            if estimate.covariance is None:
+                estimate = _METHODS[self.method](kind, self.intervals)
+            errors = np.asarray(_errors(kind, *estimate[:2]))
         return {name: errors[:, i] + 0 * x for i, (name, x) in enumerate(self.params.items())}
 
     def log_likelihood(self) -> Float[np.ndarray, " neuron"]:
@@ -108,8 +112,9 @@ def fit_intervals(
     ids, intervals, quantized = (
         _recorded(data, law) if isinstance(data, Recording) else _given(data)
     )
+    closed_form = not intervals.all.open.size and (kind, method) != (laws.Gamma, "likelihood")
     with exact_arithmetic():
-        estimate = _METHODS[method](kind, intervals)
+        estimate = _METHODS[method](kind, intervals, rough=closed_form)
     known = estimate.converged & (estimate.shaped if kind.shape_name else estimate.active)
     if method == "moments":
         known &= estimate.n_intervals > 0
@@ -144,7 +149,7 @@ def _given(data: Any) -> tuple[list[Hashable], Intervals, float]:
         raise ValueError(
             "Give each unit's intervals as one flat array of numbers. For trials, pass a Recording."
         )
-    edges = np.r_[0, np.cumsum(list(map(len, arrays)))]
+    edges = np.fromiter(accumulate(map(len, arrays), initial=0), int)
     if not (lengths.min(initial=1) > 0 and lengths.max(initial=1) < np.inf):
         bad = sums(1.0 * ~((lengths > 0) & (lengths < np.inf)), edges) > 0
         raise ValueError(

@@ -1,7 +1,7 @@
 """`time_rescaling`: whether spikes come as a model's conditional intensity says they should."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,10 +20,15 @@ from neurojax.fitting.result import Fit
 from neurojax.goodness import kolmogorov, rescaled
 from neurojax.goodness.kolmogorov import Null
 from neurojax.goodness.rescaled import Rescaled
+from neurojax.model.families import NegativeBinomial, Poisson
 from neurojax.model.segments import Intervals
 from neurojax.table import Table, labels
 
 _MOST_POINTS = 10_000
+_SINGLES = (
+    "\nNo bin holds two spikes, which this family expects now and then. That alone can reject a "
+    "fast neuron: try Bernoulli()."
+)
 
 
 class Autocorrelation(NamedTuple):
@@ -49,6 +54,7 @@ class TimeRescaling:
     intervals: list[Float[np.ndarray, " interval"]]
     unit_ids: list[Hashable]
     null: Null
+    note: str = ""
 
     @property
     def n_intervals(self) -> Int[np.ndarray, " neuron"]:
@@ -92,7 +98,8 @@ class TimeRescaling:
         table = Table(
             unit=labels(self.unit_ids), intervals=counts, ks=self.ks, p_value=self.p_value
         )
-        return f"Time rescaling rejects {np.sum(self.p_value < 0.05)} of {tested} at 5%\n{table}"
+        title = f"Time rescaling rejects {np.sum(self.p_value < 0.05)} of {tested} at 5%"
+        return f"{title}\n{table}{self.note}"
 
     def _counts(self) -> Float[np.ndarray, "neuron 1"]:
         return np.where(self.n_intervals > 0, self.n_intervals, np.nan)[:, None]
@@ -142,7 +149,11 @@ def time_rescaling(
         found = rescaled.of_renewal(
             law, intervals, rates * _centred(in_bins, seed) if rec.quantized else None
         )
-    return _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.status != "unobserved")
+    result = _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.status != "unobserved")
+    unbounded = isinstance(fit.model.family, Poisson | NegativeBinomial)
+    if unbounded and rec.store.most == 1 and (result.p_value < 0.05).any():
+        return replace(result, note=_SINGLES)
+    return result
 
 
 def _centred(intervals: Intervals, seed: int) -> Float[np.ndarray, " segment"]:

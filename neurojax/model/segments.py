@@ -183,40 +183,38 @@ class Segments(eqx.Module):
         if starts[-1] - len(low) < len(bins):
             inside = np.repeat(low, high - low) + ranks(high - low)
             bins, phases = bins[inside], phases[inside]
-        spike = np.ones(starts[-1], dtype=bool)
-        spike[starts[:-1]] = False
-        where, within = np.empty(len(spike), np.int32), np.zeros(len(spike))
+        edges = starts[np.searchsorted(neurons, np.arange(n + 1))]
+        size, last = starts[-1], starts[1:] - 1
+        # Room for any slice: a neuron's knots, and then those of a chunk.
+        room = _rounded_up(size + 4 * np.diff(edges).max() + 1024)
+        spike, where, ends = (np.zeros(room, dtype) for dtype in (bool, np.int32, np.int8))
+        within, lengths = np.zeros(room), np.zeros(room)
+        spike[:size], spike[starts[:-1]] = True, False
         where[spike], where[starts[:-1]], within[spike] = bins, first, phases
+        np.subtract(within[1 : size + 1], within[:size], out=lengths[:size])
+        lengths[:size] += np.diff(where[: size + 1])
+        lengths[last] = stop - where[last] - within[last]
 
-        def measured() -> np.ndarray:
-            lengths, last = np.append(np.diff(where) + np.diff(within), 0), starts[1:] - 1
-            lengths[last] = stop - where[last] - within[last]
-            return lengths[: len(where)]
-
-        lengths = measured()
-        twice = np.flatnonzero(lengths[:-1] < _AT_START) + 1
+        twice = np.flatnonzero(lengths[:size] < _AT_START) + 1
         same = np.where(spike[twice - 1], lengths[twice - 1] < _SAME, renews)
         if (twice := twice[spike[twice] & same]).size:
-            where, within, spike = (np.delete(values, twice) for values in (where, within, spike))
-            starts -= np.searchsorted(twice, starts)
-            lengths = measured()
+            spike[twice] = False
+            edges -= np.searchsorted(starts, edges) + np.searchsorted(twice, edges)
+            return cls._cut(edges, where[spike], within[spike], stretches, rows, shape, dt, renews)
 
-        ends = (spike | renews).astype(np.int8) + np.roll(spike, -1)
-        edges = starts[np.searchsorted(neurons, np.arange(n + 1))]
-        opened = np.flatnonzero(ends < 2)
+        ends[:size] = (spike[:size] | renews).view(np.int8) + spike[1 : size + 1]
+        opened = np.flatnonzero(ends[:size] < 2)
         counts = np.diff(np.searchsorted(opened, edges))
         places = np.full((n, power_of_two(counts.max())), -1, np.int32)
         places[np.arange(places.shape[1]) < counts[:, None]] = opened - edges[:-1].repeat(counts)
 
-        where, borders = rows.astype(np.int32)[where], np.arange(shape[0] + 1) * shape[1]
+        if rows[-1] >= len(rows):
+            where = rows.astype(np.int32)[where]
+        borders = np.arange(shape[0] + 1) * shape[1]
         owners = np.arange(n).repeat(len(borders))
         firsts = search_each(where, edges, owners, np.tile(borders, n)).reshape(n, -1)
         most_in_chunk = power_of_two(max(np.diff(firsts).max(), 8))
         most = _rounded_up(np.diff(edges).max() + most_in_chunk + 1)
-        padding = (0, _rounded_up(len(where) + most) - len(where))
-        where, within, lengths, spike, ends = (
-            np.pad(values, padding) for values in (where, within, lengths, spike, ends)
-        )
         indices = edges.astype(np.int32), firsts.astype(np.int32)
         sizes = most, most_in_chunk, shape[1]
         return cls(where, within, Train(lengths, spike, ends, places), *indices, dt, *sizes, renews)

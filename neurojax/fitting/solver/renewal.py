@@ -39,8 +39,8 @@ def survey_of_constant(problem: Problem, fold: int | None) -> Survey:
 def begin(
     problem: Problem, held_out: int, found: Identification, weights: np.ndarray, warm: np.ndarray
 ) -> tuple[Identification, Float[np.ndarray, "neuron weight"], Bool[np.ndarray, " neuron"]]:
-    """The shape starts at its best for a constant rate, unless the weights are `warm`. Also returns
-    who is then at the optimum.
+    """The shape starts at its value for a constant rate, unless the weights are `warm`. Also
+    returns who is then at the optimum.
 
     The shape stays there if the weights could make all the intervals equal in rescaled time, since
     the likelihood then has no maximum.
@@ -50,7 +50,7 @@ def begin(
     if not (settles or layout.shape.any()):
         return found, weights, np.zeros(len(weights), dtype=bool)
     law: Any = family.interval_law  # type: ignore[attr-defined]
-    estimate = stationary.by_likelihood(law, intervals_of(problem, held_out))
+    estimate = stationary.by_likelihood(law, intervals_of(problem, held_out), rough=not settles)
     penalized = layout.where(lambda term: term.penalty is not None)
     n_weights = (found.free & ~penalized).sum(axis=1) + min(penalized.sum(), _PENALIZED)
     held = layout.shape & ~(estimate.shaped & (estimate.n_intervals > n_weights))[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from neurojax.core.laws import InverseGaussian, Law, LogNormal
-from neurojax.fitting.device import compiled
+from neurojax.core.laws import Gamma, InverseGaussian, Law, LogNormal
+from neurojax.fitting.device import compiled, in_threads
 from neurojax.model.segments import Intervals, sums
 
 LEAST_INTERVALS = 3  # to estimate a shape from
 _LEAST_CV = 1e-4  # in a train that is more regular, the likelihood may have no maximum
-_MOST_STEPS, _TOLERANCE = 200, 1e-9
+_MOST_STEPS, _TOLERANCE = 200, 1e-6
+_BLOCK = 2**16  # intervals at a time, so that their statistics stay in the cache
 
 
 class Estimate(NamedTuple):
@@ -30,56 +32,75 @@ class Estimate(NamedTuple):
     """
 
     logs: Float[np.ndarray, "neuron 2"]
-    covariance: Float[np.ndarray, "neuron 2 2"]
+    covariance: Float[np.ndarray, "neuron 2 2"] | None
     converged: Bool[np.ndarray, " neuron"]
     active: Bool[np.ndarray, " neuron"]
     shaped: Bool[np.ndarray, " neuron"]
     n_intervals: Int[np.ndarray, " neuron"]
 
 
-def by_likelihood(law: type[Law], intervals: Intervals) -> Estimate:
-    """Maximum likelihood, open segments included."""
-    whole, edges = intervals.whole()
-    n, mean = np.diff(edges), partial(_means, edges=edges)
+def by_likelihood(law: type[Law], intervals: Intervals, rough: bool = False) -> Estimate:
+    """Maximum likelihood, open segments included.
+
+    A `rough` one is the closed form for the whole intervals, and has no covariance. It is exact if
+    there are no others; but for the gamma law, whose shape it gives to 1.5%.
+    """
     # The likelihood of a sample depends on two statistics, so two intervals can stand for it.
     if law is LogNormal:
-        centre = mean(logs := np.log(whole))
-        squares = (mean(np.square(logs, out=logs)) - centre**2).clip(_LEAST_CV**2)
+        n, (centre, squares) = _means(intervals, lambda x: (logs := np.log(x), logs * logs))
+        squares = (squares - centre**2).clip(_LEAST_CV**2)
         pair = np.exp(centre + np.outer([-1, 1], np.sqrt(squares)))
-        centre, squared_cv = np.exp(centre + squares / 2), np.expm1(squares)
+        mean, squared_cv = np.exp(centre + squares / 2), np.expm1(squares)
+    elif law is InverseGaussian:
+        n, (mean, inverse) = _means(intervals, lambda x: (x, 1 / x))
+        squared_cv = (mean * inverse - 1).clip(_LEAST_CV**2)
+        pair = _pair(mean, 1 / (1 + squared_cv))
+    elif law is Gamma:
+        n, (mean, logs) = _means(intervals, lambda x: (x, np.log(x)))
+        gap = (np.log(mean) - logs).clip(_LEAST_CV**2 / 2)
+        squared_cv = 12 * gap / (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap))
+        pair = _pair(mean, np.exp(-2 * gap))
     else:
-        centre = mean(whole)
-        if law is InverseGaussian:
-            squared_cv = (centre * mean(1 / whole) - 1).clip(_LEAST_CV**2)
-            product = 1 / (1 + squared_cv)
-        else:
-            gap = np.log(centre) - mean(np.log(whole)) if law.shape_name else 0 * centre
-            gap = gap.clip(_LEAST_CV**2 / 2)
-            squared_cv = 12 * gap / (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap))  # to 1.5%
-            product = np.exp(-2 * gap)
-        greater = 1 + np.sqrt(1 - product)
-        pair = centre * np.stack([product / greater, greater])
-    return _estimate(
-        _likelihood, law, intervals, n, centre, squared_cv, np.nan_to_num(pair.T, nan=1)
-    )
+        n, (mean,) = _means(intervals, lambda x: (x,))
+        squared_cv, pair = np.ones_like(mean), np.stack([mean, mean])
+    method = None if rough else _likelihood
+    return _estimate(method, law, intervals, n, mean, squared_cv, np.where(n > 0, pair, 1).T)
 
 
-def by_moments(law: type[Law], intervals: Intervals) -> Estimate:
+def by_moments(law: type[Law], intervals: Intervals, rough: bool = False) -> Estimate:
     """The law with the intervals' mean and variance. One that an edge cuts off counts as the law
     expects it to, and the wait for a first spike is not used."""
-    whole, edges = intervals.whole()
-    powers = np.stack([_means(whole**power, edges) for power in range(1, 5)], axis=1)
-    squared_cv = (powers[:, 1] / powers[:, 0] ** 2 - 1).clip(_LEAST_CV**2)
-    summary = np.diff(edges), powers[:, 0], squared_cv, np.nan_to_num(powers, nan=1)
-    return _estimate(_moments, law, intervals, *summary)
+    n, powers = _means(intervals, lambda x: (x, squares := x * x, squares * x, squares * squares))
+    squared_cv = (powers[1] / powers[0] ** 2 - 1).clip(_LEAST_CV**2)
+    method = None if rough else _moments
+    return _estimate(method, law, intervals, n, powers[0], squared_cv, np.where(n > 0, powers, 1).T)
 
 
-def _means(values: np.ndarray, edges: np.ndarray) -> Float[np.ndarray, " neuron"]:
-    return sums(values, edges) / np.where(np.diff(edges) > 0, np.diff(edges), np.nan)
+def _pair(mean: np.ndarray, product: np.ndarray) -> Float[np.ndarray, "2 neuron"]:
+    """The two numbers with this mean whose product, over the mean's square, is as given."""
+    greater = 1 + np.sqrt(1 - product)
+    return mean * np.stack([product / greater, greater])
+
+
+def _means(
+    intervals: Intervals, statistics: Callable[[np.ndarray], tuple[np.ndarray, ...]]
+) -> tuple[Int[np.ndarray, " neuron"], Float[np.ndarray, "statistic neuron"]]:
+    """The number of whole intervals, and their means, for a few neurons at a time."""
+    (lengths, _, ends, opened), edges = intervals
+    n = np.diff(edges) - (opened >= 0).sum(axis=1)
+    cuts = np.searchsorted(edges, np.arange(_BLOCK, edges[-1], _BLOCK))
+
+    def totals(block: tuple[int, int]) -> list[np.ndarray]:
+        where, local = np.s_[edges[block[0]] : edges[block[1]]], np.r_[0, n[slice(*block)].cumsum()]
+        whole = lengths[where][ends[where] == 2] if opened.size else lengths[where]
+        return [sums(values, local) for values in statistics(whole)]
+
+    blocks = list(pairwise([0, *cuts.tolist(), len(n)]))
+    return n, np.hstack(in_threads(totals, blocks)) / np.where(n > 0, n, np.nan)
 
 
 def _estimate(
-    method: Callable[..., Any],
+    method: Callable[..., Any] | None,
     law: type[Law],
     intervals: Intervals,
     n: np.ndarray,
@@ -97,6 +118,8 @@ def _estimate(
     shape = law.shape_for(np.where(enough, squared_cv, 1))
     start = np.log(np.column_stack([np.where(mean > 0, mean, 1), shape]))
     free = np.column_stack([n_spikes > 0, shaped])
+    if method is None:
+        return Estimate(start, None, n > 0, n_spikes > 0, shaped, n)
     data = n, summary, lengths, opened, closed
     logs, covariance, converged = jax.device_get(_newton(method, law, start, free, data))
     return Estimate(logs, covariance, converged, n_spikes > 0, shaped, n)
