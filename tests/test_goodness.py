@@ -124,6 +124,15 @@ def test_the_answer_is_the_same_on_each_call_and_for_a_neuron_alone(small):
     assert np.isnan([alone.qq_curve().upper[1, :20], alone.autocorrelation().values[1]]).all()
 
 
+def test_times_on_a_coarse_grid_do_not_reject_a_true_renewal_model():
+    times = np.cumsum(np.random.default_rng(0).gamma(4, 0.0125, 4000)) // 0.005 * 0.005
+    rec = nj.Recording.from_spikes([np.unique(times)], dt=0.001)
+    assert rec.resolution == pytest.approx(0.005)
+    column = np.diff(rec.spike_times).T
+    for fitted in fit(None, rec, nj.Renewal()), nj.fit_intervals(rec), nj.fit_intervals(column):
+        assert nj.time_rescaling(fitted).p_value > 0.05
+
+
 def test_residuals_agree_with_statsmodels(small):
     fitted, counts, x = small
     truth = glm(counts[:, 0], x)
@@ -176,6 +185,8 @@ def test_a_renewal_models_residuals_and_implied_density():
     hazards = np.r_[0, np.cumsum(law.logsf(np.diff(times)))][n - 1] + law.logsf(ends - times[n - 1])
     values = nj.residuals(fitted, kind="point_process", window=1).values[1:, 0]
     np.testing.assert_allclose(values, np.diff(n + hazards), atol=1e-6)
+    pearson = nj.residuals(fitted).values
+    assert (pearson.mean(), pearson.std()) == pytest.approx((0, 1), abs=0.03)
 
     edges, density, observed = nj.interval_density(fitted, bins=np.arange(9) / 100)
     np.testing.assert_allclose(density[0], np.diff(law.cdf(edges)) * 100, atol=0.6)

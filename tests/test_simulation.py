@@ -108,10 +108,17 @@ def test_a_runaway_is_reported_by_neuron_and_time(family, history):
         np.testing.assert_array_equal(made.responses[:, ::2], calm.responses[:, ::2])
 
 
+@pytest.mark.filterwarnings("ignore:.* fire at up to")
 def test_a_high_driven_rate_is_no_runaway():
     model, params = nj.GLM(nj.History(Lags(1))), {"intercept": np.log(400), "history": 1e-4}
     counts = nj.simulate(model, blank(2), params=params).responses
     assert counts.mean() == pytest.approx(417.0, rel=0.01)  # the root of m = 400 exp(m / 10,000)
+
+
+@pytest.mark.parametrize("intercept", [np.log(50), 50])
+def test_an_intercept_in_hertz_is_pointed_out(intercept):
+    with pytest.warns(nj.NeurojaxWarning, match=r"np.log\(rate \* dt\)"):
+        nj.simulate(nj.GLM(), blank(2), params={"intercept": intercept})
 
 
 def test_continuous_times_follow_the_rate_and_the_law():

@@ -16,6 +16,18 @@ def ranks(counts: Int[np.ndarray, " group"]) -> Int[np.ndarray, " member"]:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
+def grid_step(intervals: Float[np.ndarray, " interval"]) -> float:
+    """The step that some intervals in seconds are all multiples of, if ties show one; or else 0."""
+    ordered = np.sort(intervals[:: len(intervals) // 20_000 + 1])
+    gaps = np.diff(ordered)
+    distinct = gaps > 1e-8
+    if distinct.sum() < 2 or distinct.mean() > 0.95:
+        return 0.0
+    step = gaps[distinct].min()
+    multiples = ordered[ordered < 1e3 * step] / step
+    return float(step) if np.abs(multiples - multiples.round()).max(initial=0) < 0.05 else 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Spikes, sorted by neuron and then by time.

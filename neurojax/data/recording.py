@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from neurojax.data import trials
 from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins, as_intervals
-from neurojax.data.points import Points, Stretches
+from neurojax.data.points import Points, Stretches, grid_step
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
 from neurojax.data.signals import Events, Kind, Signal, Track
 from neurojax.data.spikes import SpikeTrains
@@ -183,12 +183,16 @@ class Recording:
         """How far through its bin each of the `points` lies."""
         return ((self.points.times - self.bins.starts(self.points.bins)) / self.dt).clip(0, 1)
 
-    @property
-    def quantized(self) -> bool:
-        """Whether spike times are known only to the bin: as counts, or all at one place in it."""
-        if self.exact is None or not len(self.phases):
-            return True
-        return bool(np.ptp(self.phases[:1000]) < 1e-3 and np.ptp(self.phases) < 1e-3)
+    @cached_property
+    def resolution(self) -> float:
+        """The step, in seconds, of the grid that spike times lie on: `dt` for counts; 0 if none."""
+        if self.exact is None:
+            return self.dt
+        points = self.points
+        some = np.arange(1, len(points.bins), len(points.bins) // 20_000 + 1)
+        epochs = np.searchsorted(self.bins.edges, points.bins[[some - 1, some]], side="right")
+        intervals = (points.times[some] - points.times[some - 1])[epochs[0] == epochs[1]]
+        return grid_step(intervals[intervals > 0])
 
     def stretches(self, scored: Bool[np.ndarray, " time"] | None = None) -> Stretches:
         """Each neuron's unbroken runs of observed bins; if `scored` is given, of those bins."""

@@ -33,7 +33,7 @@ class IntervalFit:
 
     Attributes:
         law: With a NumPy array for each parameter.
-        quantized: The step of the times, if they were given as counts or lie on the bins; else 0.
+        resolution: As for a recording; None if it is to be found from the intervals.
     """
 
     law: Law
@@ -41,7 +41,7 @@ class IntervalFit:
     unit_ids: list[Hashable]
     intervals: Intervals
     estimate: Estimate
-    quantized: float
+    resolution: float | None
 
     @property
     def params(self) -> dict[str, Float[np.ndarray, " neuron"]]:
@@ -109,7 +109,7 @@ def fit_intervals(
     kind = laws.named(law)
     if method not in _METHODS:
         raise ValueError(f'method must be "likelihood" or "moments"; got {method!r}.')
-    ids, intervals, quantized = (
+    ids, intervals, resolution = (
         _recorded(data, law) if isinstance(data, Recording) else _given(data)
     )
     closed_form = not intervals.all.open.size and (kind, method) != (laws.Gamma, "likelihood")
@@ -124,7 +124,7 @@ def fit_intervals(
             "and so NaN for their parameters."
         )
     fitted = kind.of(*np.where(known, np.exp(estimate.logs.T), np.nan))
-    return IntervalFit(fitted, method, ids, intervals, estimate, quantized)
+    return IntervalFit(fitted, method, ids, intervals, estimate, resolution)
 
 
 def _recorded(rec: Recording, law: str) -> tuple[list[Hashable], Intervals, float]:
@@ -133,13 +133,16 @@ def _recorded(rec: Recording, law: str) -> tuple[list[Hashable], Intervals, floa
     segments = Segments.of(rec, everywhere, np.arange(rec.n_bins), renews=False)
     train, edges = segments.intervals(0, rec.n_neurons)
     in_seconds = Intervals(train._replace(lengths=train.lengths * rec.dt), edges)
-    return rec.unit_ids, in_seconds, rec.dt * rec.quantized
+    return rec.unit_ids, in_seconds, rec.resolution
 
 
-def _given(data: Any) -> tuple[list[Hashable], Intervals, float]:
+def _given(data: Any) -> tuple[list[Hashable], Intervals, None]:
     named = isinstance(data, Mapping)
     arrays = list(data.values()) if named else data
-    arrays = arrays if len(arrays) and np.iterable(next(iter(arrays))) else [arrays]
+    if not (len(arrays) and np.iterable(next(iter(arrays)))) or getattr(arrays, "shape", ())[
+        1:
+    ] == (1,):
+        arrays = [np.ravel(arrays)]
     ids = list(data if named else range(len(arrays)))
     try:
         lengths = np.concatenate(arrays, dtype=np.float64)
@@ -159,7 +162,7 @@ def _given(data: Any) -> tuple[list[Hashable], Intervals, float]:
     longest = np.diff(edges).argmax()
     if len(some := lengths[edges[longest] : edges[longest + 1]]) > 20 and (np.diff(some) > 0).all():
         warn("These intervals only grow, as spike times do. If so, pass np.diff(times).")
-    return ids, Intervals.of(lengths, edges), 0.0
+    return ids, Intervals.of(lengths, edges), None
 
 
 @partial(compiled, static_argnums=0)

@@ -47,8 +47,8 @@ def interval_density(
         repeats = int(np.ceil(min(wanted, _MOST_BINS / rec.n_bins / rec.n_neurons, _MOST_REPEATS)))
     counts, total = 0, 0
     for each in simulate(fit, rec, seed, repeats=repeats):
-        if each.exact is not None and rec.quantized:
-            each = replace(each, exact=replace(each.exact, times=rec.bins.starts(each.exact.bins)))
+        if each.exact is not None and (step := rec.resolution):
+            each = replace(each, exact=replace(each.exact, times=each.exact.times // step * step))
         histogram = interval_histogram(each, observed.edges)
         counts, total = counts + histogram.counts, total + histogram.n_intervals
     areas = np.outer(np.where(total, total, np.nan), np.diff(observed.edges))

@@ -12,6 +12,7 @@ from scipy import special
 from neurojax.analysis.bands import Band
 from neurojax.analysis.intervals import checked_level
 from neurojax.data.arrays import whole_number
+from neurojax.data.points import grid_step
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
 from neurojax.fitting.device import quiet_blas
@@ -125,7 +126,8 @@ def time_rescaling(
     if isinstance(fit, IntervalFit):
         if rec is not None:
             raise ValueError("To test on other data, fit GLM(family=Renewal(law)) with nj.fit.")
-        jitter = fit.quantized * _centred(fit.intervals, seed) if fit.quantized else None
+        step = grid_step(fit.intervals.all.lengths) if fit.resolution is None else fit.resolution
+        jitter = step * _centred(fit.intervals, seed) if step else None
         found = rescaled.of_renewal(fit.law, fit.intervals, jitter)
         effect = -1.0 * (fit.method == "likelihood" and estimated is not False)
         return _tested(
@@ -145,10 +147,9 @@ def time_rescaling(
         found = rescaled.of_counts(problem, fit.params, rec, seed)
     else:
         law, in_bins, intervals = evaluation.rescaled_intervals(problem, fit.params)
-        rates = intervals.all.lengths / in_bins.all.lengths.clip(1e-12)
-        found = rescaled.of_renewal(
-            law, intervals, rates * _centred(in_bins, seed) if rec.quantized else None
-        )
+        steps = intervals.all.lengths / in_bins.all.lengths.clip(1e-12) * rec.resolution / rec.dt
+        jitter = steps * _centred(in_bins, seed) if rec.resolution else None
+        found = rescaled.of_renewal(law, intervals, jitter)
     result = _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.status != "unobserved")
     unbounded = isinstance(fit.model.family, Poisson | NegativeBinomial)
     if unbounded and rec.store.most == 1 and (result.p_value < 0.05).any():

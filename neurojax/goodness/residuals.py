@@ -80,13 +80,8 @@ def residuals(
     else:
         expected = _compensator(problem, fit, mean, starts) if problem.segments else summed(mean)
         values = summed(response) - expected
-        if kind == "pearson":
-            variance = (
-                expected
-                if problem.segments
-                else summed(family.variance(mean, attempts, extra) * scored)
-            )
-            values /= np.sqrt(variance.clip(1e-300))
+        if kind == "pearson":  # a renewal model's variance is, on average, its terms' rate
+            values /= np.sqrt(summed(family.variance(mean, attempts, extra) * scored).clip(1e-300))
     times = np.add.reduceat(rec.times, starts) / np.diff(starts, append=rec.n_bins)
     return Residuals(times, np.where(summed(scored), values, np.nan))
 

@@ -236,15 +236,16 @@ class Renewal(Family):
 
     def check(self, rec: Recording) -> None:
         super().check(rec)
-        if self.law == "exponential" or not rec.quantized:
+        if self.law == "exponential" or not (step := rec.resolution):
             return
         points, counts = rec.points, np.diff(rec.points.edges)
-        close = (np.diff(points.bins) <= 1) & (np.diff(points.neurons) == 0)
+        gaps = np.diff(points.bins) * step if rec.exact is None else np.diff(points.times)
+        close = (gaps < 1.5 * step) & (np.diff(points.neurons) == 0)
         n_close = np.bincount(points.neurons[1:][close], minlength=len(counts))
         if (coarse := n_close > _UNRESOLVED * counts + 3).any():
             message = (
-                f"Bins of dt={rec.dt:g} hide the intervals of {_units(rec.unit_ids, coarse)}: over "
-                f"{_UNRESOLVED:.0%} of them are a bin or less, which biases a renewal law. Pass "
+                f"Steps of {step:.3g} s hide the intervals of {_units(rec.unit_ids, coarse)}: over "
+                f"{_UNRESOLVED:.0%} of them are a step or less, which biases a renewal law. Pass "
                 "exact spike times to Recording.from_spikes, or use Poisson() with History."
             )
             if 2 * coarse.sum() > np.sum(counts > 20):

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from neurojax.core.laws import Exponential, Law
 from neurojax.data.binning import as_intervals
 from neurojax.fitting.device import elementwise
+from neurojax.messages import listing
 from neurojax.model.families import Renewal
 
 MAX_SPIKES = 2**28
+SCALE = "An intercept is on the link's scale for one bin, as in np.log(rate * dt)."
 
 
 def spike_times(
@@ -34,8 +36,11 @@ def spike_times(
     mean, shape = jax.tree.map(
         lambda x: np.array(x, float, ndmin=1), law, is_leaf=_is_list
     ).standard
-    if not ((mean > 0) & (shape > 0) & np.isfinite(mean * shape)).all():
-        raise ValueError(f"The law's parameters must be positive and finite; got {law}.")
+    if (bad := ~((mean > 0) & (shape > 0) & np.isfinite(mean * shape))).any():
+        raise ValueError(
+            "The law's parameters must be positive and finite, and are not for the neurons at "
+            f"{listing(np.flatnonzero(bad))}. Leave those out."
+        )
     pairs = as_intervals(epochs, "epochs")
     pairs = pairs[np.argsort(pairs[:, 0])]
     if (pairs[1:, 0] < pairs[:-1, 1] - 1e-9).any():
@@ -91,7 +96,7 @@ def check_size(n_spikes: float) -> None:
     if not n_spikes <= MAX_SPIKES:
         raise ValueError(
             f"That is {n_spikes:.3g} spikes or more; the limit is {MAX_SPIKES:,}. Times are in "
-            "seconds and rates in Hz, and an intercept is the log of the expected count a bin."
+            f"seconds and rates in Hz. {SCALE}"
         )
 
 

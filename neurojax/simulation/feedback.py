@@ -12,7 +12,7 @@ from neurojax.model.features import Feature, Filtered, FrozenTerm, Reader
 from neurojax.model.layout import Layout
 from neurojax.model.sources import Source
 
-Lanes = Float[Array, "repeat neuron"]
+Lanes = Float[Any, "repeat neuron"]
 Pending = Float[Any, "repeat level lag neuron"]
 
 _UNROLLED = 8  # so few functions are quicker one by one than in a matrix product
@@ -58,7 +58,7 @@ class Loop(eqx.Module):
 
     def gates(self, read: Reader) -> Float[Array, "time level"] | None:
         """What each level's effect is multiplied by, in one chunk."""
-        return self.by and Feature(self.by)(read)[:, 0].T
+        return Feature(self.by)(read)[:, 0].T if self.by else None
 
     def now(self, pending: Pending, gates: Array | None) -> Lanes:
         """What it adds to this bin's predictor."""
@@ -84,7 +84,7 @@ class Activity(NamedTuple):
     """Running means of the responses' size, and of their means without feedback."""
 
     drawn: Lanes
-    driven: Float[Array, " neuron"]
+    driven: Float[Any, " neuron"]
 
 
 class Limits(NamedTuple):

@@ -13,6 +13,7 @@ from neurojax.data.arrays import whole_number
 from neurojax.data.points import Points, Stretches
 from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
+from neurojax.fitting.reports import some_units
 from neurojax.fitting.result import Fit
 from neurojax.messages import listing, warn
 from neurojax.model.binding import spread_chunks
@@ -20,13 +21,14 @@ from neurojax.model.families import Renewal
 from neurojax.model.glm import GLM
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Params
-from neurojax.simulation.continuous import check_size, renewal_times
+from neurojax.simulation.continuous import SCALE, check_size, renewal_times
 from neurojax.simulation.engine import Drawn, Engine
-from neurojax.simulation.feedback import Limits, Runaways
+from neurojax.simulation.feedback import Limits, Runaways, feeds_back
 from neurojax.table import Table, labels
 
 MAX_REPEATS = 100_000
 _MAX_VALUES = 2**31  # of responses that are kept bin by bin
+_IMPLAUSIBLE = 2500.0  # Hz
 _LANES = 2**14  # repeats times neurons, at a time
 _PILOT_BINS, _PILOT_REPEATS = 2**16, 12
 
@@ -78,20 +80,36 @@ def simulate(
         max_rate: In Hz. A neuron has not run away until it sustains this; the default is 200.
     """
     count = 1 if repeats is None else whole_number(repeats, "repeats", 1, MAX_REPEATS)
-    made = Simulator(fit, rec, params, max_rate).recordings(whole_number(seed, "seed"), count)
-    if found := [each.runaways for each in made if len(each.runaways["unit"])]:
-        units, times = (np.concatenate([each[key] for each in found]) for key in ("unit", "time"))
-        firsts: dict[Hashable, float] = {}
-        for i in np.argsort(times, kind="stable"):
-            firsts.setdefault(units[i], times[i])
+    simulator = Simulator(fit, rec, params, max_rate)
+    made = simulator.recordings(whole_number(seed, "seed"), count)
+    _warn_of_runaways(made, any(map(feeds_back, simulator.layout.terms)))
+    if params and simulator.family.counts:
+        rates = made[0].spike_counts / made[0].n_bins / made[0].dt
+        if (fast := rates > max(max_rate or 0, _IMPLAUSIBLE)).any():
+            warn(
+                f"{some_units(made[0].unit_ids, fast)} fire at up to {rates.max():.6g} Hz. "
+                f"{SCALE} If the rates are meant, raise max_rate=."
+            )
+    return made if repeats else made[0]
+
+
+def _warn_of_runaways(made: list[Simulation], feedback: bool) -> None:
+    units, times = (np.concatenate([x.runaways[key] for x in made]) for key in ("unit", "time"))
+    firsts: dict[Hashable, float] = {}
+    for i in np.argsort(times, kind="stable"):
+        firsts.setdefault(units[i], times[i])
+    cure = (
+        "Each started again with an empty past, so its responses from then on are not the model's. "
+        "Give History and Coupling a stronger penalty, or use the softplus link."
+        if feedback
+        else f"Those bins were left empty. Look for outliers in the signals. {SCALE}"
+    )
+    if firsts:
         warn(
             f"{len(firsts)} of {made[0].n_neurons} units ran away: "
-            f"{listing(f'unit {unit!r} at {time:.6g} s' for unit, time in firsts.items())}. Each "
-            "started again with an empty past, so its responses from then on are not the model's. "
-            "See the result's runaways. Give History and Coupling a stronger penalty, or use the "
-            "softplus link; if the rates are meant, raise max_rate=."
+            f"{listing(f'unit {unit!r} at {time:.6g} s' for unit, time in firsts.items())}. {cure} "
+            "If the rates are meant, raise max_rate=. See the result's runaways."
         )
-    return made if repeats else made[0]
 
 
 def stability(
@@ -174,7 +192,7 @@ class Simulator:
                 f"{_MAX_VALUES:,} responses. Ask for fewer at a time, with different seeds."
             )
         n_batches = -(-repeats * rec.n_neurons // _LANES)
-        engine, made = self.engine(-(-repeats // min(n_batches, repeats))), []
+        engine, made = self.engine(-(-repeats // min(n_batches, repeats))), list[Simulation]()
         stretches = rec.stretches(engine.problem.scored)
         stretches = Stretches(*(part[self.fitted[stretches.neurons]] for part in stretches))
         self._kept, coverage = 0.0, _coverage(rec, stretches)
