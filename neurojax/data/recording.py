@@ -19,6 +19,8 @@ from neurojax.data.signals import Events, Kind, Signal, Track
 from neurojax.data.spikes import SpikeTrains
 from neurojax.messages import counted, listing, warn
 
+_UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma shape is 9% off
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
@@ -193,6 +195,16 @@ class Recording:
         epochs = np.searchsorted(self.bins.edges, points.bins[[some - 1, some]], side="right")
         intervals = (points.times[some] - points.times[some - 1])[epochs[0] == epochs[1]]
         return grid_step(intervals[intervals > 0])
+
+    @cached_property
+    def unresolved(self) -> Bool[np.ndarray, " neuron"]:
+        """The neurons of whose intervals many are a step of `resolution` or less."""
+        points, step, counts = self.points, self.resolution, np.diff(self.points.edges)
+        if not step:
+            return np.zeros(self.n_neurons, dtype=bool)
+        gaps = np.diff(points.bins) * step if self.exact is None else np.diff(points.times)
+        close = points.neurons[1:][(gaps < 1.5 * step) & (np.diff(points.neurons) == 0)]
+        return np.bincount(close, minlength=self.n_neurons) > _UNRESOLVED * counts + 3
 
     def stretches(self, scored: Bool[np.ndarray, " time"] | None = None) -> Stretches:
         """Each neuron's unbroken runs of observed bins; if `scored` is given, of those bins."""

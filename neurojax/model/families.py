@@ -19,7 +19,6 @@ from neurojax.messages import listing, warn
 from neurojax.model.modules import LearnedLink, as_link
 
 SILENCE = 1e-6  # the spikes that a silent neuron is expected to fire in all its training data
-_UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma shape is 9% off
 
 Nonlinearity = str | Link | Callable[[Array], Array]
 
@@ -236,19 +235,13 @@ class Renewal(Family):
 
     def check(self, rec: Recording) -> None:
         super().check(rec)
-        if self.law == "exponential" or not (step := rec.resolution):
-            return
-        points, counts = rec.points, np.diff(rec.points.edges)
-        gaps = np.diff(points.bins) * step if rec.exact is None else np.diff(points.times)
-        close = (gaps < 1.5 * step) & (np.diff(points.neurons) == 0)
-        n_close = np.bincount(points.neurons[1:][close], minlength=len(counts))
-        if (coarse := n_close > _UNRESOLVED * counts + 3).any():
+        if self.law != "exponential" and (coarse := rec.unresolved).any():
             message = (
-                f"Steps of {step:.3g} s hide the intervals of {_units(rec.unit_ids, coarse)}: over "
-                f"{_UNRESOLVED:.0%} of them are a step or less, which biases a renewal law. Pass "
-                "exact spike times to Recording.from_spikes, or use Poisson() with History."
+                f"Steps of {rec.resolution:.3g} s hide the intervals of "
+                f"{_units(rec.unit_ids, coarse)}: many are a step or less, which biases a renewal "
+                "law. Pass exact spike times to from_spikes, or use Poisson() with History."
             )
-            if 2 * coarse.sum() > np.sum(counts > 20):
+            if 2 * coarse.sum() > np.sum(np.diff(rec.points.edges) > 20):
                 raise ValueError(message)
             warn(message)
 
