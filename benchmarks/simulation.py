@@ -1,7 +1,6 @@
 """Simulation and time rescaling, beside a fit and NeMoS: `python -m benchmarks.simulation`.
 
-NeMoS simulates the same fitted model in float32. It is given its drive ready made, and is compiled
-once, which its own function is not.
+NeMoS simulates the same fitted model in float32, and is given its drive ready made.
 """
 
 import argparse
@@ -27,16 +26,9 @@ def nemos(fit):
     drive = np.log(np.asarray(fit.bind().predict(alone)))[..., None]
     kernel = fit.model.terms[-1].basis.over_time(fit.recording.dt)
     weights = params["coupling"] + np.eye(n)[..., None] * params["history"]
-
-    @jax.jit
-    def run(weights, intercepts, drive, key):
-        past = np.zeros((len(kernel), n), np.float32)
-        inputs = weights, np.ones((n, 1)), intercepts, key, drive, kernel, past
-        return simulate_recurrent(*inputs, jax.numpy.exp)[0]
-
-    counts, seconds = timed(
-        lambda: np.asarray(run(weights, params["intercept"], drive, jax.random.key(0)))
-    )
+    past = np.zeros((len(kernel), n), np.float32)
+    inputs = weights, np.ones((n, 1)), params["intercept"], jax.random.key(0), drive, kernel, past
+    counts, seconds = timed(lambda: np.asarray(simulate_recurrent(*inputs, jax.numpy.exp)[0]))
     return seconds[-1], int(counts.sum(dtype=float))
 
 

@@ -37,6 +37,22 @@ def test_refitting_recovers_the_weights_within_their_intervals(family, extra):
         assert fit.params[name].mean(axis=0) == pytest.approx(truth[name], abs=0.02, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("family", "params", "truth"),
+    [
+        (nj.Binomial(7), {"intercept": np.log(3)}, stats.binom(7, 0.75)),
+        (nj.NegativeBinomial(), {"intercept": np.log(3), "dispersion": 0.5}, stats.nbinom(2, 0.4)),
+        (nj.Gaussian(), {"intercept": 3, "variance": 4}, stats.norm(3, 2)),
+    ],
+)
+def test_responses_with_no_feedback_have_the_familys_law(family, params, truth):
+    made = nj.simulate(nj.GLM(family=family), blank(5), params=params, repeats=4)
+    responses = np.array([each.responses for each in made])
+    assert (responses[0] != responses[1]).mean() > 0.5
+    for y in range(7):
+        assert np.mean(responses <= y) == pytest.approx(truth.cdf(y), abs=0.007)
+
+
 def test_feedback_is_the_models_own_prediction():
     """With next to no noise, each response is its mean given the past."""
     rng, side = np.random.default_rng(1), np.arange(8) % 2

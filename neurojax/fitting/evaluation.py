@@ -148,8 +148,8 @@ def _sum(part: Any, family: Family, params: Params, function: Any, per_neuron: A
     return part.fold(lambda total, _, chunk: jax.tree.map(jnp.add, total, of_chunk(chunk)), zeros)
 
 
-def by_chunks(problem: Problem, params: Params, function: Any, digest: Any) -> list[Any]:
-    """`digest(chunks, results)` for each group of chunks, in bounded memory.
+def by_chunks(problem: Problem, params: Params, function: Any, digest: Any) -> None:
+    """Call `digest(chunks, results)` for each group of chunks, in bounded memory.
 
     The results are those of `function(family, rows, predictor, extra)`, by chunk and neuron.
     """
@@ -159,12 +159,12 @@ def by_chunks(problem: Problem, params: Params, function: Any, digest: Any) -> l
     with exact_arithmetic():
         inputs = jax.device_put((design, problem.family, params))
 
-    def one(first: int) -> Any:
+    def one(first: int) -> None:
         chunks = range(first, min(first + size, n_chunks))
         results = _each(*inputs, function, np.resize(chunks, size))
-        return digest(chunks, jax.tree.map(lambda x: np.asarray(x)[: len(chunks)], results))
+        digest(chunks, jax.tree.map(lambda x: np.asarray(x)[: len(chunks)], results))
 
-    return in_threads(one, range(0, n_chunks, size))
+    in_threads(one, range(0, n_chunks, size))
 
 
 @partial(optimized, static_argnums=3)

@@ -5,6 +5,7 @@ happen to be long are not lost, however short the trials.
 """
 
 import zlib
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from neurojax.fitting import evaluation
 from neurojax.fitting.device import elementwise
 from neurojax.model.families import Family
 from neurojax.model.problem import Params, Problem
-from neurojax.model.segments import Intervals, sums
+from neurojax.model.segments import Intervals, search_each, sums
 
 _MARKED = 2000  # of a neuron's intervals, at the least, if it has so many
 
@@ -56,7 +57,8 @@ def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Re
     """
     points = rec.points.only(problem.scored[rec.points.bins - rec.span.start])
     bins, edges, marked = points.bins - rec.span.start, points.edges, _marked(points.edges)
-    before, mean, dispersion, slopes, own = _at_spikes(problem, params, points, bins, marked)
+    (before, mean, *dispersions), columns = _at_spikes(problem, params, points, bins, marked)
+    dispersion, slopes = dispersions[0] if dispersions else None, columns[0]
     first = np.zeros(len(bins) + 1, dtype=bool)  # of its neuron
     first[edges] = True
     later = (np.diff(bins, prepend=-1) == 0) & ~first[:-1]  # in its bin
@@ -67,8 +69,10 @@ def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Re
         return means if dispersion is None else elementwise(_hazard, means, dispersion)
 
     within = hazard(mean * phases)
-    intervals = np.where(first[:-1], before + within, np.diff(before + within, prepend=0))
-    marks = slopes[:, None] * np.column_stack([np.ones(len(marked)), own])
+    before += within
+    intervals = np.diff(before, prepend=0)
+    intervals[first[:-1]] = before[first[:-1]]
+    marks = slopes[:, None] * np.column_stack([np.ones(len(marked)), *columns[1:]])
     if dispersion is not None:
         earlier = ranks(np.bincount(groups))
         until = np.where(np.roll(later, -1), np.roll(within, -1), hazard(mean))
@@ -121,7 +125,7 @@ def _marked(edges: np.ndarray) -> Int[np.ndarray, " marked"]:
     return np.concatenate(list(map(np.arange, edges[:-1], edges[1:], steps)))
 
 
-def _hazard(mean: Array, dispersion: Array) -> Array:
+def _hazard(mean: Array, dispersion: Array | None) -> Array:
     return likelihoods.count_hazard(likelihoods.short_of_certain(mean, dispersion), dispersion)
 
 
@@ -141,54 +145,40 @@ def _wait_scores(law: Law, lengths: Array, closed: Bool[Array, " segment"]) -> t
 
 
 def _along_chunk(family: Family, rows: Chunk, predictor: Array, extra: Params) -> Any:
-    """For each bin: the hazard up to its end, the mean, the dispersion, the slope of the log mean,
-    and the neuron's own columns."""
-    mean, rise = jax.jvp(
-        lambda at: family.mean(at, rows.attempts), [predictor], [0 * predictor + 1]
-    )
+    """The whole hazard. For each bin: the hazard before it, the mean, the dispersion; the slope of
+    the log mean, and the neuron's own columns."""
+    link = partial(family.mean, attempts=rows.attempts)
+    mean, rise = jax.jvp(link, [predictor], [jnp.ones_like(predictor)])
     dispersion = family.dispersion(rows.attempts, extra)
-    dispersion = None if dispersion is None else jnp.broadcast_to(dispersion, mean.shape)
+    dispersions = [] if dispersion is None else [jnp.broadcast_to(dispersion, mean.shape)]
     # A hazard this large leaves no doubt, and a larger one would swamp the running sum.
     hazard = jnp.where(rows.scored, _hazard(mean, dispersion), 0).clip(max=1e9)
     total = jnp.cumsum(hazard)
-    before = total - hazard
-    return (
-        total[-1],
-        (before, mean.clip(max=1e9), dispersion),
-        (rise / mean.clip(1e-300), rows.own.T),
-    )
+    everywhere = [total - hazard, mean.clip(max=1e9), *dispersions]
+    return total[-1], everywhere, [rise / mean.clip(1e-300), *rows.own]
 
 
 def _at_spikes(
     problem: Problem, params: Params, points: Points, bins: np.ndarray, marked: np.ndarray
-) -> list[Any]:
-    """What `_along_chunk` gives, at the spikes; the last two only at the marked ones."""
-    chunks, places = np.divmod(np.asarray(problem.rows)[bins], problem.design.scored.shape[1])
-    totals = np.zeros((problem.design.capacity + 1, len(points.edges) - 1))
-    wanted = [
-        (which, np.argsort(chunks[which].astype(np.min_scalar_type(len(totals))), kind="stable"))
-        for which in (np.arange(len(bins)), marked)
-    ]
-    wanted = [(which[order], order, chunks[which[order]]) for which, order in wanted]
+) -> tuple[Float[np.ndarray, "value spike"], Float[np.ndarray, "value marked"]]:
+    """What `_along_chunk` gives: at every spike, and at the marked ones."""
+    design, n, rows = problem.design, len(points.edges) - 1, np.asarray(problem.rows)[bins]
+    size, totals = design.scored.shape[1], np.zeros((design.capacity + 1, n))
+    dispersed = problem.family.dispersion(1, params) is not None
+    found = np.empty((2 + dispersed, len(bins))), np.empty((1 + design.layout.n_own, len(marked)))
+    spikes = [(rows, points.edges), (rows[marked], np.searchsorted(marked, points.edges))]
 
-    def gather(group: range, results: Any) -> list[Any]:
-        totals[group.start + 1 : group.stop + 1], found = results[0], []
-        for (spikes, _, among), arrays in zip(wanted, results[1:], strict=True):
-            some = spikes[slice(*np.searchsorted(among, [group.start, group.stop]))]
-            index = chunks[some] - group.start, points.neurons[some], places[some]
-            found.append(jax.tree.map(lambda array, index=index: array[index], arrays))
-        return found
+    def gather(chunks: range, results: Any) -> None:
+        totals[chunks.start + 1 : chunks.stop + 1] = results[0]
+        for (where, edges), arrays, into in zip(spikes, results[1:], found, strict=True):
+            ends = np.c_[[chunks.start, chunks.stop]] * size
+            first, stop = search_each(where, edges, np.tile(np.arange(n), (2, 1)), ends)
+            some = first.repeat(stop - first) + ranks(stop - first)
+            chunk, place = np.divmod(where[some] - chunks.start * size, size)
+            index = (chunk * n + np.arange(n).repeat(stop - first)) * size + place
+            for values, array in zip(into, arrays, strict=True):
+                values[some] = array.take(index)
 
-    def in_order(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:
-        joined = np.concatenate(parts)
-        joined[order] = joined.copy()
-        return joined
-
-    parts = zip(*evaluation.by_chunks(problem, params, _along_chunk, gather), strict=True)
-    found = [
-        values
-        for (_, order, _), trees in zip(wanted, parts, strict=True)
-        for values in jax.tree.map(lambda *each, order=order: in_order(order, *each), *trees)
-    ]
-    found[0] += np.cumsum(totals, axis=0)[chunks, points.neurons]
+    evaluation.by_chunks(problem, params, _along_chunk, gather)
+    found[0][0] += np.cumsum(totals, axis=0).take(rows // size * n + points.neurons)
     return found

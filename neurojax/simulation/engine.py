@@ -4,7 +4,7 @@ The terms that read only signals give a drive, by the code that fits them. Histo
 added to it bin by bin, in a scan whose random numbers were all drawn beforehand.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from neurojax.core import sampling
 from neurojax.core.sampling import Clock
 from neurojax.data.recording import Recording
-from neurojax.fitting.device import exact_arithmetic, optimized
+from neurojax.fitting.device import exact_arithmetic, in_threads, optimized
 from neurojax.model.binding import power_of_two, stream
 from neurojax.model.families import Binomial, Family, Renewal
 from neurojax.model.layout import Layout
@@ -32,6 +32,8 @@ from neurojax.simulation.feedback import (
     Runaways,
     feeds_back,
 )
+
+_AT_A_TIME = 16  # independent chunks
 
 
 class State(NamedTuple):
@@ -59,7 +61,7 @@ class _Bin(NamedTuple):
     scored: Bool[Array, " neuron"]
     attempts: Any
     gates: list[Any]
-    noise: Any
+    noise: Any = None
 
 
 class Engine(eqx.Module):
@@ -104,23 +106,54 @@ class Engine(eqx.Module):
         )
         return cls(problem, params, loops, limits, closes, fitted, repeats)
 
-    def run(self, seed: int, chunks: Any = None) -> Iterator[tuple[Drawn, Runaways]]:
+    def run(self, seed: int, chunks: Sequence[int]) -> Iterator[tuple[Drawn, Runaways]]:
         """Each chunk's responses in turn, with the runaways so far."""
-        lanes, design = (self.repeats, self.problem.layout.n_neurons), self.problem.design
-        state = State(
-            [loop.empty(self.repeats) for loop in self.loops],
-            Activity(np.zeros(lanes), np.zeros(lanes[1])),
-            Runaways(*np.zeros((2, *lanes), np.int32)),
-            np.full(lanes, np.nan),
-        )
+        lanes = (self.repeats, self.problem.layout.n_neurons)
+        runaways = Runaways(*np.zeros((2, *lanes), np.int32))
         with exact_arithmetic():
             engine, room = jax.device_put(self), self._room()
-        for index in range(int(design.n_chunks)) if chunks is None else chunks:
+        if not (self.loops or room):
+            for first in range(0, len(chunks), _AT_A_TIME):
+                some = chunks[first : first + _AT_A_TIME]
+                for drawn, (times, row) in in_threads(partial(engine._at_once, seed), some):
+                    earliest = np.where(runaways.times, runaways.first, row)
+                    yield drawn, (runaways := Runaways(runaways.times + times, earliest))
+            return
+        pending = [loop.empty(self.repeats) for loop in self.loops]
+        activity = Activity(np.zeros(lanes), np.zeros(lanes[1]))
+        state = State(pending, activity, runaways, np.full(lanes, np.nan))
+        for index in map(np.int32, chunks):
             with exact_arithmetic():
-                while (result := _draw(engine, seed, np.int32(index), state, room))[2] > room:
+                while int((result := _scan(engine, seed, index, state, room))[2]) > room:
                     room *= 4
             drawn, state, _ = result
             yield jax.device_get((drawn, state.runaways))
+
+    def _at_once(self, seed: int, index: int) -> tuple[Drawn, Runaways]:
+        """With no feedback the bins are independent, and NumPy's samplers are the quickest."""
+        mean, spread, runaways = jax.device_get(_moments(self, np.int32(index)))
+        rng, family = np.random.default_rng([seed, index]), self.problem.family
+        size = (len(mean), self.repeats, mean.shape[-1])
+        if not family.counts:
+            return Drawn(rng.normal(mean, spread, size), None), runaways
+        if isinstance(family, Binomial):
+            n = np.round(-1 / spread).astype(int)
+            return Drawn(rng.binomial(n, np.minimum(mean / n, 1), size), None), runaways
+        if spread is not None:
+            mean = rng.gamma(1 / spread.clip(1e-12), mean * spread.clip(1e-12), size)
+        return Drawn(rng.poisson(mean, size), None), runaways
+
+    def moments(self, index: Array) -> tuple[Array, Array | None, Runaways]:
+        """With no feedback: a chunk's means, and its dispersions or else deviations."""
+        bins, family = jax.tree.map(lambda x: x[:, None], self._bins(index)), self.problem.family
+        mean = self._mean(bins.drive, bins)
+        away = self.limits.bursts(mean, mean)
+        runaways = Runaways(away.sum(axis=0), index * len(away) + away.argmax(axis=0))
+        if family.counts:
+            spread = family.dispersion(bins.attempts, self.params)
+        else:
+            spread = jnp.sqrt(family.noise(self.params)) * bins.scored
+        return jnp.where(away, 0, mean), spread, runaways
 
     def _room(self) -> int:
         """For the spikes of a renewal process in one chunk. It grows if it proves too small."""
@@ -129,38 +162,33 @@ class Engine(eqx.Module):
         typical = np.exp(np.max(self.params.get("intercept", -4.0)).clip(max=3))
         return power_of_two(3 * typical * self.closes.shape[1] + 32)
 
-    def draw(self, seed: Any, index: Array, state: State, room: int) -> tuple[Drawn, State, Any]:
-        """One chunk. The last result is the room that its spikes needed."""
-        design, family = self.problem.design, self.problem.family
-        _, drives = each_neuron(design, family, self.params, lambda _, drive: drive, linked=False)
-        chunk, read = design.chunk(index), design.reader(index)
-        n_bins, keys = (
-            chunk.scored.shape[1],
+    def scan(self, seed: Any, index: Array, state: State, room: int) -> tuple[Drawn, State, Any]:
+        """One chunk, bin by bin. The last result is the room that its spikes needed."""
+        bins, keys = (
+            self._bins(index),
             jax.random.split(jax.random.fold_in(jax.random.key(seed), index)),
         )
-        attempts = None if chunk.attempts is None else chunk.attempts[0][:, None]
-        gates = [loop.gates(read) for loop in self.loops]
-        scored, closes = chunk.scored.T & self.fitted, jnp.asarray(self.closes)[index]
-        noise, clock = self._noise(keys, n_bins, state.wait, room)
-        bins = _Bin(
-            jnp.arange(n_bins, dtype=jnp.int32),
-            closes,
-            drives(chunk).T,
-            scored,
-            attempts,
-            gates,
-            noise,
-        )
-        if self.loops or clock is not None:
-            step = partial(self._step, index * n_bins, keys[1])
-            (state, clock), responses = jax.lax.scan(step, (state, clock), bins)
-        else:
-            state, responses = self._at_once(index * n_bins, state, bins)
+        noise, clock = self._noise(keys, len(bins.place), state.wait, room)
+        step = partial(self._step, index * len(bins.place), keys[1])
+        (state, clock), responses = jax.lax.scan(step, (state, clock), bins._replace(noise=noise))
         if clock is None:
             return Drawn(responses, None), state, 0
         times = clock.times.reshape(room, *state.wait.shape)
         state = state._replace(wait=clock.wait.reshape(state.wait.shape))
         return Drawn(responses, times), state, clock.used.max()
+
+    def _bins(self, index: Array) -> _Bin:
+        design, family = self.problem.design, self.problem.family
+        _, drives = each_neuron(design, family, self.params, lambda _, drive: drive, linked=False)
+        chunk, read = design.chunk(index), design.reader(index)
+        return _Bin(
+            place=jnp.arange(chunk.scored.shape[1], dtype=jnp.int32),
+            closes=self.closes[index],
+            drive=drives(chunk).T,
+            scored=chunk.scored.T & self.fitted,
+            attempts=None if chunk.attempts is None else chunk.attempts[0][:, None],
+            gates=[loop.gates(read) for loop in self.loops],
+        )
 
     def _noise(self, keys: Array, n_bins: int, wait: Lanes, room: int) -> tuple[Any, Clock | None]:
         family = self.problem.family
@@ -200,17 +228,6 @@ class Engine(eqx.Module):
         )
         return (state, clock), drawn
 
-    def _at_once(self, first: Array, state: State, bins: _Bin) -> tuple[State, Array]:
-        """With no feedback, the bins are independent."""
-        mean = self._mean(bins.drive, bins)
-        away, (times, row) = self.limits.bursts(mean, mean), state.runaways
-        row = jnp.where(times == 0, first + away.argmax(axis=0).astype(row.dtype), row)
-        runaways = Runaways(times + away.sum(axis=0, dtype=times.dtype), row)
-        for_repeats = jax.tree.map(lambda x: x[:, None], bins._replace(noise=None))
-        mean = jnp.where(away, 0, mean)[:, None]
-        drawn = self._respond(mean, for_repeats._replace(noise=bins.noise))
-        return state._replace(runaways=runaways), drawn
-
     def _mean(self, predictor: Array, now: _Bin) -> Array:
         """Of neurons along the last axis."""
         layout = self.problem.layout
@@ -246,4 +263,4 @@ class Engine(eqx.Module):
         return law.of(1.0, self.params.get(law.shape_name, 1.0))
 
 
-_draw = optimized(Engine.draw, static_argnums=4)
+_scan, _moments = optimized(Engine.scan, static_argnums=4), optimized(Engine.moments)

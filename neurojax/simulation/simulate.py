@@ -128,7 +128,7 @@ def stability(
     simulator = Simulator(fit, rec, params, max_rate)
     engine, rec = simulator.engine(_PILOT_REPEATS), simulator.rec
     scored = np.asarray(engine.problem.design.scored)
-    chunks = np.unique(spread_chunks(scored, _PILOT_BINS // scored.shape[1]))
+    chunks = np.unique(spread_chunks(scored, _PILOT_BINS // scored.shape[1])).tolist()
     for _, runaways in engine.run(whole_number(seed, "seed"), chunks):
         counts = runaways.times
     # Escapes come in clusters. So where a run saw none, that says more than their number.
@@ -209,7 +209,8 @@ class Simulator:
     def _drawn(self, engine: Engine, timed: bool, rng: Any) -> tuple[list[Any], Runaways]:
         """Each repeat's spikes, or else its responses in every bin."""
         rec, rows, parts = self.rec, np.asarray(engine.problem.rows), []
-        for index, (drawn, runaways) in enumerate(engine.run(rng.integers(2**63))):  # noqa: B007
+        chunks = range(int(engine.problem.design.n_chunks))
+        for index, (drawn, runaways) in enumerate(engine.run(rng.integers(2**63), chunks)):  # noqa: B007
             first = index * len(drawn.responses)
             parts.append(self._spikes(drawn, first, rng) if timed else self._compact(drawn))
         if timed:
