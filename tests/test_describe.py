@@ -1,5 +1,7 @@
 """Descriptions of spike trains, against brute force in integers and against published values."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from statsmodels.tsa.stattools import pacf
 
 import neurojax as nj
 from neurojax import describe
+from neurojax.describe.variability import count_intervals
 
 EPOCHS = np.array([(0, 120), (120, 200), (230, 400)])  # in ticks of 1 ms; two abut
 OBSERVED = {0: [(0, 400)], 1: [(20, 150), (160, 300)], 2: [(0, 400)], 3: [], 4: [(0, 400)]}
@@ -17,12 +20,12 @@ worlds = given(seed=st.integers(0, 999), origin=st.sampled_from([0, -3, 86_400])
 few = settings(max_examples=8)
 
 
-def world(seed, origin):
+def world(seed, origin, rates=(0.3, 0.2)):
     """Spikes on edges, and their counts and stretches (-1 for none) at each tick.
 
     Unit 1 is partly observed, 2 is silent, 3 is never observed and 4 has one spike.
     """
-    counts = (np.random.default_rng(seed).random((400, 5)) < [0.3, 0.2, 0, 0.1, 0]).astype(int)
+    counts = (np.random.default_rng(seed).random((400, 5)) < [*rates, 0, 0.1, 0]).astype(int)
     counts[50, 4] = 1
     stretch = np.full((400, 5), -1)
     for unit, seen in OBSERVED.items():
@@ -76,7 +79,9 @@ def test_aligned_trials_match_brute_force(seed, origin):
     assert_array_equal(found.n_trials, n)
     assert_allclose(found.rate, rate, rtol=1e-6)
     assert_allclose(found.standard_error, divided(spread**0.5, e.sum(axis=1)), atol=1e-3)
-    fano = describe.fano_factor(trials).fano
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Wholly observed")
+        fano = describe.fano_factor(trials).fano
     for neuron in (0, 1):
         whole = spikes[neuron].sum(axis=1)[seen[neuron].all(axis=1)]
         assert_allclose(fano[neuron], whole.var() / whole.mean())
@@ -106,10 +111,10 @@ def test_correlograms_match_brute_force(seed, origin):
     assert_allclose(chosen.rate, found.rate[[1, 0], [0, 4]])
 
 
-@few
-@worlds
+@pytest.mark.parametrize("origin", [0, -3, 86_400])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_intervals_and_triggered_averages_match_brute_force(seed, origin):
-    rec, counts, stretch = world(seed, origin)
+    rec, counts, stretch = world(seed, origin, (0.08, 0.08))
     found = describe.interval_histogram(rec, np.arange(9) / 1000)
     average = describe.spike_triggered_average(rec, "ramp", (-0.004, 0.02))
     assert_allclose(average.lags, np.arange(-4, 21) / 1000)
@@ -153,10 +158,10 @@ def test_the_retina(data):
     spikes = data.case_study("retina")["SpikesLow"]
     rec = nj.Recording.from_spikes([spikes], dt=0.001, epochs=[(0, 30)])
     counts = np.histogram(spikes, 600, (0, 30))[0]
-    assert_allclose(describe.fano_factor(rec, window=0.05).fano, counts.var() / counts.mean())
+    assert_allclose(describe.fano_factor(rec, width=0.05).fano, counts.var() / counts.mean())
     # The published value is that of the first 599 windows: edges from np.arange(0, 30, 0.05).
     published = nj.Recording.from_spikes([spikes], dt=0.001, epochs=[(0, 29.95)])
-    assert_allclose(describe.fano_factor(published, window=0.05).fano, [0.716493], atol=5e-7)
+    assert_allclose(describe.fano_factor(published, width=0.05).fano, [0.716493], atol=5e-7)
     assert describe.interval_histogram(rec).n_intervals == [749]
     found = describe.reflection_coefficients(rec, 14)
     assert_allclose(found.coefficients[0], pacf(rec.responses[:, 0], 14, "ldb")[1:], atol=1e-12)
@@ -193,15 +198,16 @@ def test_ragged_trials_and_splits():
     rec = nj.Recording.from_bins(counts, dt=0.01)
     means = [np.mean([c[t] for c in counts if len(c) > t]) for t in range(30)]
     assert_allclose(describe.psth(rec, 0.01).rate[0], np.multiply(means, 100))
-    shared = np.array([c[:12].sum() for c in counts])
-    assert_allclose(describe.fano_factor(rec).fano, shared.var() / shared.mean())
+    shared = np.array([c[:20].sum() for c in counts if len(c) >= 20])
+    with pytest.warns(nj.NeurojaxWarning, match="0.2 s hold 69%"):
+        assert_allclose(describe.fano_factor(rec).fano, shared.var() / shared.mean())
     parts = rec.split(0.4, by="time")
     totals = [describe.psth(part, 0.01).counts[0] for part in parts]
     assert_array_equal(totals[0] + np.pad(totals[1], (0, 5)), describe.psth(rec, 0.01).counts[0])
     alone = nj.Recording.from_bins([counts[1][5:], *counts[2:]], dt=0.01)
     for describe_it in (
         lambda r: describe.autocorrelogram(r).rate,
-        lambda r: describe.interval_histogram(r).density,
+        lambda r: count_intervals(r, 50).density,
         lambda r: describe.reflection_coefficients(r, 4).coefficients,
         lambda r: describe.fano_factor(r, 0.03).fano,
     ):
@@ -228,7 +234,7 @@ def test_counts_in_bins_give_flat_results_without_aliasing():
     found = describe.cross_correlogram(rec, 0.3)
     assert_allclose(found.lags, np.arange(-36, 36) / 120, atol=1e-12)
     assert_allclose(found.rate / found.chance[..., None], 1, rtol=0.1)
-    steps = np.diff(describe.interval_histogram(rec).edges) * 120
+    steps = np.diff(count_intervals(rec, 50).edges) * 120
     assert_allclose(steps, steps.round())
 
 
@@ -325,6 +331,131 @@ def test_a_slow_angle_is_not_interpolated_the_long_way_round():
     assert_allclose(describe.tuning_curve(rec, "h", 4).occupancy[0], [5, 0, 0, 5])
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("dt", [0.001, 0.05])
+def test_a_label_is_read_at_the_event_itself(dt, dtype):
+    events, k = (np.arange(1, 101) + 0.7 * dt).astype(dtype), np.arange(100) % 2
+    signals = {"k": (events, k), "next": (events + dt / 10, k)}
+    rec = nj.Recording.from_spikes(
+        [events[k == 1] + 0.1], dt=dt, epochs=[(0, 102)], signals=signals
+    )
+    trials = describe.align(rec, nj.Events(events[::-1]), (0, 0.5))
+    assert_allclose(describe.psth(trials, 0.5, by="k").rate.ravel(), [0, 2])
+    assert_allclose(describe.psth(trials, 0.5, by="next").rate.ravel(), [2, 0])
+    assert_allclose(describe.fano_factor(trials, by="k").mean, [[0, 1]])
+
+
+@pytest.mark.parametrize("window", [(-0.4, 0.2), (-0.2, 0.4)])
+@pytest.mark.parametrize("side", [0, 1])
+def test_events_at_all_starts_or_all_stops_keep_to_their_epochs(side, window):
+    rec, _ = poisson(20, (50, 1000, 1), 0.001)
+    found = describe.psth(describe.align(rec, rec.epochs[:, side], window), 0.2)
+    assert_array_equal(found.n_trials[0], 50 * ((found.times < 0) == side))
+
+
+def test_other_events_at_edges_and_in_gaps():
+    rec, _ = poisson(20, (50, 1000, 1), 0.001)
+    with pytest.warns(nj.NeurojaxWarning, match="one epoch stops and the next starts"):
+        trials = describe.align(rec, rec.epochs[1:, 0], (-0.4, 0.2))
+    assert describe.psth(trials, 0.2).n_trials.tolist() == [[49, 49, 0]]
+    starts = np.arange(50.0) * 2
+    rec = nj.Recording.from_spikes([starts + 0.5], dt=0.001, epochs=np.c_[starts, starts + 1])
+    for offset, window in [(-0.1, (-1, 1)), (1.1, (-1, 1)), (0, (-2, 0.2)), (1, (-0.2, 2))]:
+        assert_array_equal(describe.align(rec, starts + offset, window).anchors // 1000, range(50))
+
+
+def test_unresolved_intervals_have_no_cv():
+    rec, _ = poisson([20, 0.4], (50_000, 2), 0.05)
+    with pytest.warns(nj.NeurojaxWarning, match="NaN for units 0:") as caught:
+        found = describe.interval_histogram(rec)
+    assert len(caught) == 1
+    assert_allclose([found.cv, found.cv2], [[np.nan, 1]] * 2, atol=0.06)
+
+
+def test_an_aborted_trial_is_left_out_of_the_fano_factor():
+    counts = np.random.default_rng(0).poisson(0.2, (99, 100, 1))
+    rec = nj.Recording.from_bins([counts[0, :5], *counts], dt=0.01)
+    found, totals = describe.fano_factor(rec), counts.sum(axis=1)
+    assert (found.width, found.n_windows) == (1, [99])
+    assert_allclose(found.fano, totals.var() / totals.mean())
+    late = describe.fano_factor(rec.split(0.5025, by="time")[1])
+    assert_allclose(late.fano, totals[50:].var() / totals[50:].mean())
+    with pytest.warns(nj.NeurojaxWarning, match="hold 0%"):
+        found = describe.fano_factor(describe.align(rec, rec.epochs[:, 0] + 0.02, (-0.2, 0.5)))
+    assert np.isnan(found.fano).all()
+
+
+@pytest.mark.parametrize("origin", [0, 86_400])
+@pytest.mark.parametrize("step", [0.001, 0.0004, 0.005, 1 / 120, 1 / 1234.567])
+def test_spike_times_on_a_grid_are_described_as_counts_are(step, origin):
+    counts = np.zeros((100_000, 2), int)
+    ticks = np.flatnonzero(np.random.default_rng(0).random(99_990) < 0.05)
+    counts[ticks, 0] = counts[ticks + 3, 1] = 1
+    times, epochs = origin + np.array([ticks, ticks + 3]) * step, [(origin, origin + 1e5 * step)]
+    rec = nj.Recording.from_spikes(list(times), dt=0.0001, epochs=epochs)
+    binned = nj.Recording.from_bins(counts, dt=step)
+    found, expected = describe.cross_correlogram(rec), describe.cross_correlogram(binned)
+    assert_array_equal(found.counts, expected.counts)
+    assert_allclose(found.lags, expected.lags, rtol=1e-5, atol=1e-12)
+    assert describe.interval_histogram(rec, 200).counts[0, 1:40].all()
+    assert describe.psth_width(rec).widths[0] > 0.999 * step
+    with pytest.warns(nj.NeurojaxWarning, match="whole multiple"):
+        describe.autocorrelogram(rec, 0.05, 1.5 * step)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda r: describe.align(r, np.arange(1, 99), (-20, 50)),
+        lambda r: describe.interval_histogram(r, np.arange(0, 200, 5)),
+        lambda r: describe.interval_histogram(r, np.geomspace(1, 1000)),
+        lambda r: describe.autocorrelogram(r, 50, 1),
+        lambda r: describe.spike_triggered_average(r, "x", 20),
+    ],
+)
+def test_milliseconds_are_noticed(call):
+    rec, _ = poisson(3, (20_000, 1), 0.005, signals={"x": np.zeros(20_000)})
+    with pytest.warns(nj.NeurojaxWarning, match="not milliseconds"):
+        call(rec)
+
+
+def test_integer_directions_are_held():
+    onsets, degrees = np.arange(80.0), np.random.default_rng(0).permutation(80) % 8 * 45
+    spikes = (onsets[degrees == 90, None] + np.arange(40) / 40).ravel()
+    signals = {"d": (onsets, degrees), "named": nj.Signal(onsets, degrees, "continuous")}
+    rec = nj.Recording.from_spikes([spikes], dt=0.001, epochs=[(0, 80)], signals=signals)
+    for options in ({}, {"period": 360}, {"bins": 8, "period": 360}):
+        assert_allclose(describe.tuning_curve(rec, "d", **options).rate[0], 40 * np.eye(8)[2])
+    assert_array_equal(describe.tuning_curve(rec, "d").centres[0], np.arange(8) * 45)
+    assert_allclose(describe.tuning_curve(rec, "d", period=180).rate[0], [0, 0, 20, 0])
+    assert 0 < describe.tuning_curve(rec, "d", smooth=30).rate[0, 1] < 40
+    assert describe.tuning_curve(rec, "named").rate.shape == (1, 20)
+
+
+def test_trials_serve_as_a_recording_and_arrays_do_not():
+    rec, _ = poisson(20, (10_000, 1), 0.001, signals={"x": np.arange(10_000.0)})
+    trials, x = describe.align(rec, np.arange(1, 9), (-0.2, 0.5)), rec.signal("x")
+    for call in (
+        describe.intervals,
+        describe.interval_histogram,
+        describe.autocorrelogram,
+        lambda r: describe.cross_correlogram(r, shift=1),
+        lambda r: describe.reflection_coefficients(r, 3),
+        lambda r: describe.spike_triggered_average(r, "x", 0.01),
+        lambda r: describe.tuning_curve(r, "x"),
+    ):
+        assert_array_equal(call(trials)[0], call(trials.to_recording())[0])
+        with pytest.raises(TypeError, match="from_spikes"):
+            call(rec.spike_times)
+    for call in (describe.psth, describe.fano_factor, lambda ev: describe.align(ev, rec, (0, 1))):
+        with pytest.raises(TypeError, match="first argument"):
+            call(trials.events)
+    for call in (describe.tuning_curve, lambda *a: describe.spike_triggered_average(*a, 0.1)):
+        for values in (x, (rec.times, x)):
+            with pytest.raises(TypeError, match="a name, not values"):
+                call(rec, values)
+
+
 def test_events_outside_the_epochs_get_one_warning():
     rec, _ = poisson(20, (1000, 1), 0.01)
     with pytest.warns(nj.NeurojaxWarning, match="2 of 3 events"):
@@ -337,13 +468,14 @@ def test_events_outside_the_epochs_get_one_warning():
     [
         (lambda r: describe.align(r, [2000, 4000], (-1, 1)), "events in seconds"),
         (lambda r: describe.align(r, [2], (-500, 1000)), "not milliseconds"),
+        (lambda r: describe.align(r, [2], (-20, 50)), "not milliseconds"),
         (lambda r: describe.align(r, [2], (1, 1)), r"such as \(-0.5, 1\)"),
         (lambda r: describe.align(r, [2, 2.5], (0, 1)).to_recording(), "overlap"),
         (lambda r: describe.psth(r, 50), "not milliseconds"),
         (lambda r: describe.psth(r, 0.015), "whole multiple"),
         (lambda r: describe.psth(r, by=[1, 2]), "one a trial"),
         (lambda r: describe.psth(r, by="side"), "no signal 'side'"),
-        (lambda r: describe.fano_factor(r), "Pass window="),
+        (lambda r: describe.fano_factor(r), "Pass width="),
         (lambda r: describe.interval_histogram(r, 0.01), "number of bins"),
         (lambda r: describe.interval_histogram(r, 10**10), "fewer bins"),
         (lambda r: describe.autocorrelogram(r, 0.05, 1), "Both are in seconds"),

@@ -8,8 +8,21 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from neurojax.data.recording import Recording
-from neurojax.describe.grids import Grid, as_width, check_size, ratio, rounding
+from neurojax.describe.grids import (
+    DRIFT,
+    LONG,
+    Grid,
+    as_width,
+    check_size,
+    doubt_unit,
+    nearest_multiple,
+    ratio,
+    rounding,
+    step_of,
+)
 from neurojax.describe.trains import Train, close_pairs, epoch_of, observed_alike, trains_of
+from neurojax.describe.trials import Trials, as_recording
+from neurojax.messages import warn
 
 _CURE = "Give window and width in seconds, or choose some pairs with pairs=."
 
@@ -35,15 +48,20 @@ class Correlogram(NamedTuple):
 
 
 def autocorrelogram(
-    rec: Recording, window: float | None = None, width: float | None = None, *, shift: int = 0
+    rec: Recording | Trials,
+    window: float | None = None,
+    width: float | None = None,
+    *,
+    shift: int = 0,
 ) -> Correlogram:
     """Each neuron's `cross_correlogram` with itself. No spike is paired with itself."""
+    rec = as_recording(rec)
     pairs = [(unit, unit) for unit in rec.unit_ids]
     return cross_correlogram(rec, window, width, pairs=pairs, shift=shift)
 
 
 def cross_correlogram(
-    rec: Recording,
+    rec: Recording | Trials,
     window: float | None = None,
     width: float | None = None,
     *,
@@ -54,17 +72,17 @@ def cross_correlogram(
 
     Args:
         window: The longest lag to each side, in seconds. The default is 50 ms, or 10 bins if more.
-        width: Of a bin, in seconds. The default is 1 ms, or whole bins of spikes given as counts.
+        width: Of a bin, in seconds. The default is 1 ms, in whole steps of `rec.resolution`.
         pairs: `(reference, target)` unit ids. The default is all, as `(reference, target, lag)`.
         shift: Take the target from so many epochs later, cyclically. 1 is the shift predictor.
     """
-    if width is None:
-        width = 0.001 if rec.exact else max(round(0.001 / rec.dt), 1) * rec.dt
-    width = as_width(rec, width, "width")
+    rec = as_recording(rec)
+    width, step = _width_and_step(rec, width)
     window = max(0.05, 10 * width) if window is None else as_width(rec, window, "window", False)
     if width > window:
         raise ValueError(f"width={width:g} is longer than window={window:g}. Both are in seconds.")
-    grid = Grid.over(-window, window, width, rounding(np.r_[rec.bins.epochs.ravel(), window]))
+    slack = max(rounding(np.r_[rec.bins.epochs.ravel(), window]), DRIFT * step)
+    grid = Grid.over(-window, window, width, slack)
     trains = [_on_clock(rec, train, grid.slack) for train in trains_of(rec)]
     references = _shifted(rec, trains, shift) if shift else trains
     spikes, n = np.diff(rec.points.edges), rec.n_neurons
@@ -73,6 +91,8 @@ def cross_correlogram(
     close = (spikes[first] * 2.0 * spikes[second]).sum() * window / (rec.n_bins * rec.dt)
     if close > 1e10 and window > 5:
         raise ValueError(f"window={window:g} s holds about {close:.0e} pairs of spikes. {_CURE}")
+    if window >= LONG and (held := spikes.mean() * window / (rec.n_bins * rec.dt)) > 20:
+        doubt_unit("window", window, f"in which a neuron fires {held:.0f} times")
     if pairs is None:
         counts, groups = np.empty((n, n, grid.size), np.int64), list(observed_alike(trains))
         exposure = np.empty((n, n if len(groups) > 1 else 1, grid.size))
@@ -91,9 +111,26 @@ def cross_correlogram(
     counts[..., grid.size // 2] -= own
     observed = np.array([(train.stop - train.first).sum() * rec.dt for train in trains])
     chance = ratio(spikes[second] - (own > 0), observed[second])
-    lags = grid.edges[:-1] + (width if rec.exact else width - rec.dt) / 2
+    lags = grid.edges[:-1] + (width - step) / 2
     rate, exposure = ratio(counts, exposure), np.broadcast_to(exposure, counts.shape)
     return Correlogram(counts, rate, exposure, chance, lags, grid.edges)
+
+
+def _width_and_step(rec: Recording, width: float | None) -> tuple[float, float]:
+    """A checked width, and the step between the lags that can fall in a bin; 0 if any can."""
+    if width is None:
+        width = nearest_multiple(0.001, step_of(rec, 0.001))
+    width = as_width(rec, width, "width")
+    step = step_of(rec, width)
+    whole = nearest_multiple(width, step)
+    if abs(width / whole - 1) < 1e-5:
+        return width, step
+    if 10 * step > width:
+        warn(
+            f"The spike times lie on a grid of {step:g} s, so bins of {width:g} s hold unequal "
+            f"numbers of lags. Give a whole multiple, such as width={whole:g}."
+        )
+    return width, 0.0
 
 
 def _positions(rec: Recording, pairs: Iterable) -> Int[np.ndarray, "2 pair"]:
@@ -124,12 +161,11 @@ def _shifted(rec: Recording, trains: list[Train], shift: int) -> list[Train]:
         )
     starts, moves = rec.bins.epochs[epochs, 0], np.zeros(len(rec.bins.epochs))
     moves[epochs] = np.roll(starts, -shift) - starts
-    shifted = []
+    # Ragged trials: what would run into the epoch after has no counterpart.
+    ends, shifted = rec.bins.epochs[np.roll(epochs, -shift), 1], []
     for train in trains:
-        move = moves[epoch_of(rec.bins, train.first)]
-        # Ragged trials: what would run into the epoch after has no counterpart.
-        ends = rec.bins.epochs[np.roll(epochs, -shift), 1]
-        limit = ends[np.searchsorted(epochs, epoch_of(rec.bins, train.first))]
+        own = epoch_of(rec.bins, train.first)
+        move, limit = moves[own], ends[np.searchsorted(epochs, own)]
         times, closes = train.times + move[train.stretch()], np.minimum(train.closes + move, limit)
         shifted.append(train._replace(times=times, opens=train.opens + move, closes=closes))
     return shifted

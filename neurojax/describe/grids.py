@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 
 from neurojax.data.arrays import as_seconds, as_times
 from neurojax.data.recording import Recording
+from neurojax.messages import warn
 
 _MOST_CELLS = 2**28
+LONG = 10.0  # a window of so many seconds may have been meant in milliseconds
+DRIFT = 0.02  # of a step: how far off its grid a difference of spike times may be
 
 
 def rounding(values: ArrayLike) -> float:
@@ -77,6 +80,27 @@ def check_reach(rec: Recording, seconds: float, name: str, times: float = 1) -> 
         )
 
 
+def doubt_unit(name: str, seconds: float, evidence: str) -> None:
+    """Warn of a length that may have been given in milliseconds."""
+    warn(f"{name} reaches {seconds:g} s, {evidence}. Give it in seconds, not milliseconds.")
+
+
+def step_of(rec: Recording, width: float) -> float:
+    """The step of the spikes' grid, without its rounding; 0 if it is under 1% of `width`."""
+    step = rec.resolution
+    if rec.exact is None:
+        return step
+    if 100 * step < width:
+        return 0.0
+    round_ones = float(f"{step:.4g}"), 1 / float(f"{1 / step:.4g}")  # as a period, or as a rate
+    return next((each for each in round_ones if abs(each / step - 1) < 1e-5), step)
+
+
+def nearest_multiple(width: float, step: float) -> float:
+    """At least one step. `width` itself if there is no step."""
+    return max(round(width / step), 1) * step if step else width
+
+
 def as_width(rec: Recording, value: Any, name: str, whole: bool = True) -> float:
     """A checked length of time. If `whole`, spikes given as counts need whole bins."""
     seconds = as_seconds(value)
@@ -85,7 +109,7 @@ def as_width(rec: Recording, value: Any, name: str, whole: bool = True) -> float
     check_reach(rec, float(seconds), name)
     if rec.exact is not None or not whole:
         return float(seconds)
-    nearest = max(round(float(seconds) / rec.dt), 1) * rec.dt
+    nearest = nearest_multiple(float(seconds), rec.dt)
     if abs(seconds / nearest - 1) > 1e-5:
         raise ValueError(
             f"The spikes are counts in bins of {rec.dt:g} s, so {name} must be a whole multiple "

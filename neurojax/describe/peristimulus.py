@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from neurojax.data.recording import Recording
-from neurojax.describe.grids import Grid, as_width, check_size, ratio
+from neurojax.describe.grids import Grid, as_width, check_size, ratio, step_of
 from neurojax.describe.trials import Trials
 
 _ROUND = np.unique(np.outer(10 ** np.arange(9), [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).astype(np.int64))
@@ -105,7 +105,8 @@ def psth_width(trials: Trials | Recording, *, by: Any = None) -> WidthCosts:
     """
     trials = Trials.of(trials)
     rec, (_, index, n) = trials.recording, trials.conditions(by)
-    step = min(rec.dt, 0.001) if rec.exact else rec.dt
+    step = min(rec.dt, 0.001)
+    step = max(step, step_of(rec, step))
     step *= _ROUND[np.searchsorted(_ROUND, np.ptp(trials.window) / step / _FINEST)]
     grid = Grid.over(*trials.window, step, trials.slack)
     check_size("Give width=.", neurons=rec.n_neurons, conditions=n, bins=grid.size)

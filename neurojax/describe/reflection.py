@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import ratio
 from neurojax.describe.trains import Train, close_pairs, trains_of
+from neurojax.describe.trials import Trials, as_recording
 
 _MOST_LAGS = 10_000
 
@@ -27,11 +28,12 @@ class Reflection(NamedTuple):
     lags: Float[np.ndarray, " lag"]
 
 
-def reflection_coefficients(rec: Recording, order: int) -> Reflection:
+def reflection_coefficients(rec: Recording | Trials, order: int) -> Reflection:
     """The correlation of counts at each lag that the shorter lags do not explain.
 
     The last lag that stands clear of the bound suggests the length of a `History` filter.
     """
+    rec = as_recording(rec)
     most = min(rec.bins.lengths.max() - 1, _MOST_LAGS)
     if not isinstance(order, int | np.integer) or not 0 < order <= most:
         raise ValueError(

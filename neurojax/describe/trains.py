@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int, Real
 
 from neurojax.data.binning import Bins
+from neurojax.data.points import ranks
 from neurojax.data.recording import Recording
 
 CHUNK = 2**16  # numbers worked on at once; so few stay in the cache
@@ -53,12 +54,6 @@ def epoch_of(bins: Bins, index: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     return np.searchsorted(bins.edges, index, side="right") - 1
 
 
-def members(first: Int[np.ndarray, " range"], stop: Int[np.ndarray, " range"]) -> np.ndarray:
-    """The integers of each range in turn."""
-    counts = stop - first
-    return np.arange(counts.sum()) + np.repeat(stop - np.cumsum(counts), counts)
-
-
 def close_pairs(
     times: Real[np.ndarray, " spike"],
     low: Real[np.ndarray, " window"],
@@ -66,8 +61,9 @@ def close_pairs(
 ) -> Iterator[tuple[Int[np.ndarray, " pair"], Int[np.ndarray, " pair"]]]:
     """Each window `[low, high)` with each of the sorted `times` in it, as indices, in chunks."""
     first = np.searchsorted(times, low)
-    stop = np.maximum(np.searchsorted(times, high), first)
-    total = np.cumsum(stop - first)
+    counts = (np.searchsorted(times, high) - first).clip(0)
+    total = np.cumsum(counts)
     cuts = np.searchsorted(total, np.arange(0, total[-1] if total.size else 0, CHUNK), "right")
     for a, b in pairwise([*dict.fromkeys(cuts.tolist()), len(low)]):
-        yield np.repeat(np.arange(a, b), stop[a:b] - first[a:b]), members(first[a:b], stop[a:b])
+        window = np.repeat(np.arange(a, b), counts[a:b])
+        yield window, first[window] + ranks(counts[a:b])

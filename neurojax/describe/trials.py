@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
-from neurojax.data.points import Points
+from neurojax.data.points import Points, ranks
 from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
-from neurojax.data.signals import Track
-from neurojax.describe.grids import as_range, check_reach, check_size, rounding
-from neurojax.describe.trains import Train, epoch_of, members, observed_alike, trains_of
+from neurojax.data.signals import Events, Track
+from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
+from neurojax.describe.trains import Train, epoch_of, observed_alike, trains_of
 from neurojax.messages import counted, warn
 
 
@@ -36,23 +36,26 @@ class Trials:
         events: In seconds, in the order given.
         window: The start and stop of a trial, in seconds from its event.
         anchors: The bin nearest to each event, in the epoch that its trial keeps to.
+        given: The events before any moved to the start of a bin. Signals are read at these.
     """
 
     recording: Recording
     events: Float[np.ndarray, " trial"]
     window: tuple[float, float]
     anchors: Int[np.ndarray, " trial"]
+    given: Float[np.ndarray, " trial"]
 
     @classmethod
     def of(cls, source: "Trials | Recording") -> "Trials":
         """A recording's epochs as trials, aligned to their starts."""
         if isinstance(source, Trials):
             return source
-        bins = source.bins
+        bins = as_recording(source).bins
         cuts = np.unique(bins.edges.clip(source.span.start, source.span.stop))
         epochs = epoch_of(bins, cuts[:-1])
         start, stop = (cuts[:-1] - bins.edges[epochs]).min(), (cuts[1:] - bins.edges[epochs]).max()
-        return cls(source, bins.epochs[epochs, 0], (start * bins.dt, stop * bins.dt), cuts[:-1])
+        events = bins.epochs[epochs, 0]
+        return cls(source, events, (start * bins.dt, stop * bins.dt), cuts[:-1], events)
 
     def __len__(self) -> int:
         return len(self.events)
@@ -86,7 +89,8 @@ class Trials:
                 np.searchsorted(train.opens, self.events + stop - self.slack),
                 np.searchsorted(train.first, bins.edges[epochs + 1]),
             ).clip(first)
-            trials, stretch = np.repeat(np.arange(len(self)), last - first), members(first, last)
+            trials = np.repeat(np.arange(len(self)), last - first)
+            stretch = first[trials] + ranks(last - first)
             limits = np.stack([train.opens[stretch], train.closes[stretch]]) - self.events[trials]
             yield neurons, Pieces(trials, *limits.clip(start, stop))
 
@@ -98,7 +102,7 @@ class Trials:
         first, stop = (np.searchsorted(times, events + end - self.slack) for end in pieces[1:])
         check_size("Give window in seconds, or take fewer events.", spikes=(stop - first).sum())
         piece = np.repeat(np.arange(len(events)), stop - first)
-        return piece, times[members(first, stop)] - events[piece]
+        return piece, times[first[piece] + ranks(stop - first)] - events[piece]
 
     def conditions(self, by: Any) -> tuple[np.ndarray | None, Int[np.ndarray, " trial"], int]:
         """The conditions, each trial's index among them, and their number.
@@ -109,7 +113,7 @@ class Trials:
             return None, np.zeros(len(self), dtype=np.int64), 1
         if isinstance(by, str):
             track = self.recording.track(by)
-            values = self.recording.resampled(by, "label")[self.anchors]
+            values = self._at_events(track)
         else:
             track = self._labels(by, "by")
             values = track.values
@@ -125,6 +129,17 @@ class Trials:
         if track.discrete and (levels % 1 == 0).all():
             levels = levels.astype(np.int64)
         return levels if track.levels is None else track.levels[levels], index, len(levels)
+
+    def _at_events(self, track: Track) -> Float[np.ndarray, "trial *channel"]:
+        """A signal's latest value at each event."""
+        if track.times is None:
+            return track.on_bins(self.recording.bins)[self.anchors]
+        # A sample is at an event if no more than the rounding of a float32 parts them.
+        nearest = track.times[np.searchsorted((track.times[1:] + track.times[:-1]) / 2, self.given)]
+        at = np.abs(nearest - self.given) <= np.minimum(np.abs(nearest) * 2**-23, 0.001)
+        when, instant = np.where(at, nearest, self.given), 1e-6
+        instants = Bins(instant, np.c_[when, when + instant], np.arange(len(self) + 1))
+        return replace(track, kind="label").on_bins(instants)
 
     def _labels(self, labels: Any, name: str) -> Track:
         values = as_values(labels, name)
@@ -177,7 +192,27 @@ class Trials:
         return Recording(bins, span, rec.unit_ids, store, coverage, tracks, {}, exact)
 
 
-def align(rec: Recording, events: ArrayLike, window: tuple[float, float]) -> Trials:
+def as_recording(source: Recording | Trials) -> Recording:
+    """A checked first argument. Trials become epochs."""
+    if not isinstance(source, Recording | Trials):
+        raise TypeError(
+            f"The first argument must be a Recording, or trials from align; got "
+            f"{type(source).__name__}. Make one with nj.Recording.from_spikes or from_bins."
+        )
+    return source.to_recording() if isinstance(source, Trials) else source
+
+
+def track_of(rec: Recording, name: str) -> Track:
+    """The signal that a checked `signal` argument names."""
+    if not isinstance(name, str):
+        raise TypeError(
+            'signal must be a name, not values. Make the recording with signals={"x": ...}, and '
+            'pass "x".'
+        )
+    return rec.track(name)
+
+
+def align(rec: Recording, events: ArrayLike | Events, window: tuple[float, float]) -> Trials:
     """A trial around each event. Trials may overlap.
 
     Each keeps to the epoch of its event, and the rest of its window is unobserved. Where the spikes
@@ -187,35 +222,62 @@ def align(rec: Recording, events: ArrayLike, window: tuple[float, float]) -> Tri
         events: Times in seconds, in any order.
         window: Seconds from the event: `(-0.5, 1)` is from 0.5 s before it to 1 s after.
     """
+    rec, events = as_recording(rec), events.times if isinstance(events, Events) else events
     times = as_seconds(as_times(events, "The events"))
     start, stop = as_range(window, "(start, stop) in seconds from the event, such as (-0.5, 1)")
-    check_reach(rec, stop - start, "window", times=10)
-    bins, slack = rec.bins, rounding(rec.bins.epochs)
+    length, bins, slack = stop - start, rec.bins, rounding(rec.bins.epochs)
+    check_reach(rec, length, "window", times=10 if length < 2 * LONG else 2)
+    spacings = np.diff(np.unique(times))
+    if length >= 2 * LONG and spacings.size and length > 10 * (usual := np.median(spacings)):
+        doubt_unit("window", length, f"but the events are {usual:.3g} s apart")
     if rec.exact is None:
         start = round(start / rec.dt) * rec.dt
         stop = max(round(stop / rec.dt) * rec.dt, start + rec.dt)
-    filled = np.flatnonzero(bins.lengths)
-    opens, lengths = bins.epochs[filled, 0], bins.lengths[filled]
-    closes = opens + lengths * rec.dt
-    # The epoch that has begun by the window's nearest point to the event; the next, if it is over.
-    nearest = times + np.clip(slack, start + slack, stop - slack)
-    epoch = (np.searchsorted(opens, nearest) - 1).clip(0)
-    epoch = (epoch + (closes[epoch] <= times + start + slack)).clip(max=len(opens) - 1)
-    outside = (closes[epoch] <= times + start + slack) | (opens[epoch] >= times + stop - slack)
+    epoch, outside = _choose_epochs(bins, times, start, stop)
     if outside.any() or not len(times):
         message = (
             f"{outside.sum()} of {counted(len(times), 'event')} have no part of their window in "
-            f"the epochs, which run from {opens[0]:.6g} to {closes[-1]:.6g} s. Give events in "
-            "seconds, on the spikes' clock."
+            f"the epochs, which run from {bins.epochs[0, 0]:.6g} to {bins.epochs[-1, 1]:.6g} s. "
+            "Give events in seconds, on the spikes' clock."
         )
         if outside.all():
             raise ValueError(message)
         warn(f"{message} Those trials are taken as unobserved.")
-    position = np.floor((times - opens[epoch] + slack) / rec.dt)
-    if rec.exact is None:
-        times = opens[epoch] + position * rec.dt
-    anchors = bins.edges[filled[epoch]] + position.clip(0, lengths[epoch] - 1).astype(np.int64)
-    return Trials(rec, times, (start, stop), anchors)
+    opens = bins.epochs[epoch, 0]
+    position = np.floor((times - opens + slack) / rec.dt)
+    moved = opens + position * rec.dt if rec.exact is None else times
+    anchors = bins.edges[epoch] + position.clip(0, bins.lengths[epoch] - 1).astype(np.int64)
+    return Trials(rec, moved, (start, stop), anchors, times)
+
+
+def _choose_epochs(
+    bins: Bins, times: Float[np.ndarray, " trial"], start: float, stop: float
+) -> tuple[Int[np.ndarray, " trial"], Bool[np.ndarray, " trial"]]:
+    """The epoch that each trial keeps to, and whether its window misses even that."""
+    filled, slack = np.flatnonzero(bins.lengths), rounding(bins.epochs)
+    # The candidates are the last epoch to open before the window's nearest point, and the next.
+    point = times + np.clip(0, start, stop)
+    after = np.searchsorted(bins.epochs[filled, 0], point - slack)
+    pair = filled.take([after - 1, after], mode="clip")
+    opens, ends = bins.epochs[pair, 0], bins.epochs[pair, 1]
+    closes = opens + bins.lengths[pair] * bins.dt
+    overlap = np.minimum(closes, times + stop) - np.maximum(opens, times + start)
+    holds = (opens <= point + slack) & (point - slack <= ends) & (overlap > slack)
+    later = np.where(holds[0] == holds[1], overlap[1] >= overlap[0] - slack, holds[1])
+    # Where two epochs meet, the other events may show whether these are starts or stops.
+    shared = holds.all(axis=0) & (pair[0] != pair[1])
+    starts, stops = (
+        (np.abs(edges - times) <= slack).any(axis=0).sum() for edges in (opens, np.r_[closes, ends])
+    )
+    if starts != stops:
+        later[shared] = starts > stops
+    elif (unsure := shared & (overlap[0] >= overlap[1] - slack)).any():
+        warn(
+            f"{unsure.sum()} of {counted(len(times), 'event')} are where one epoch stops and the "
+            "next starts. Each trial keeps to the one that holds more of its window, or the later "
+            "if they tie. To choose, give a window that starts or stops at 0."
+        )
+    return np.where(later, pair[1], pair[0]), overlap.max(axis=0) <= slack
 
 
 class Raster(NamedTuple):

@@ -8,8 +8,9 @@ from jaxtyping import Float, Int
 
 from neurojax.data.binning import Bins
 from neurojax.data.recording import Recording
-from neurojax.describe.grids import as_range, check_reach, check_size, ratio
+from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, ratio
 from neurojax.describe.trains import CHUNK, epoch_of, trains_of
+from neurojax.describe.trials import Trials, as_recording, track_of
 
 _EARLY = 1e-3  # of a sample: a spike so little before one is at it
 
@@ -32,7 +33,7 @@ class TriggeredAverage(NamedTuple):
 
 
 def spike_triggered_average(
-    rec: Recording, signal: str, window: float | tuple[float, float]
+    rec: Recording | Trials, signal: str, window: float | tuple[float, float]
 ) -> TriggeredAverage:
     """The mean of a signal at each lag before a spike.
 
@@ -43,7 +44,7 @@ def spike_triggered_average(
         window: The longest lag in seconds, or the first and last: `(-0.1, 0.3)` is from 0.1 s
             after the spike back to 0.3 s before it.
     """
-    pair = window if np.ndim(window) else (0, window)
+    rec, pair = as_recording(rec), window if np.ndim(window) else (0, window)
     near, far = as_range(pair, "the longest lag in seconds, or (first, last) into the past")
     check_reach(rec, max(-near, far), "window")
     trains, (grid, table, rows, stride) = trains_of(rec), _sampled(rec, signal)
@@ -52,6 +53,8 @@ def spike_triggered_average(
     table = table.reshape(len(table), -1)
     shape = rec.n_neurons, max(last + 1 - first, 1), table.shape[1]
     check_size("Give window in seconds.", neurons=shape[0], lags=shape[1], channels=shape[2])
+    if (reach := max(-near, far)) >= LONG and shape[1] >= 2000:
+        doubt_unit("window", reach, f"which is {shape[1]:,} lags")
     lags = (first + np.arange(shape[1])) * stride
 
     def place(times: np.ndarray, epoch: np.ndarray, early: float = _EARLY) -> np.ndarray:
@@ -90,7 +93,7 @@ def spike_triggered_average(
 
 def _sampled(rec: Recording, name: str) -> tuple[Bins, np.ndarray, Int[np.ndarray, " bin"], int]:
     """The bins to read a signal on, its values, each bin's row of them, and the bins to a lag."""
-    track, grid = rec.track(name), rec.bins
+    track, grid = track_of(rec, name), rec.bins
     if track.levels is not None or track.kind == "angle":
         raise ValueError(
             f"Signal {name!r} holds labels or angles, which have no mean. Use tuning_curve, or "

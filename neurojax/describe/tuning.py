@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from neurojax.data.points import ranks
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import as_bins, check_size, ratio, rounding
-from neurojax.describe.trains import members, observed_alike, trains_of
+from neurojax.describe.trains import observed_alike, trains_of
+from neurojax.describe.trials import Trials, as_recording, track_of
 
 _BINS = 20
-_MOST_STATES = 32  # integers with a wider range are a quantity
+_MOST_STATES = 64  # integers with more values are a quantity
 _MOST_AXES = 3
 
 
@@ -44,7 +47,7 @@ class _Axis(NamedTuple):
 
 
 def tuning_curve(
-    rec: Recording,
+    rec: Recording | Trials,
     signal: str | Sequence[str],
     bins: Any = None,
     *,
@@ -57,13 +60,14 @@ def tuning_curve(
         signal: A name or several, with up to three channels in all. The other arguments take one
             value for all channels, or a list with one for each.
         bins: A number of bins over the range, or their edges. The default is 20; or one for each
-            value of text, booleans, and integers with a range under 32.
+            value of text, booleans, and integers that have up to 64 values.
         period: One turn, for an angle. A `Signal` that is an angle has its own.
         smooth: The standard deviation, in the signal's units, of a Gaussian that smooths both
             the counts and the occupancy.
     """
-    trains, names = trains_of(rec), [signal] if isinstance(signal, str) else signal
-    widths = [math.prod(rec.track(name).values.shape[1:]) for name in names]
+    rec = as_recording(rec)
+    names: Sequence[Any] = signal if isinstance(signal, list | tuple) else [signal]
+    trains, widths = trains_of(rec), [math.prod(track_of(rec, s).values.shape[1:]) for s in names]
     if not 0 < (n := sum(widths)) <= _MOST_AXES:
         raise ValueError(
             f"Signal {signal!r} has {n} channels; a tuning curve takes 1 to {_MOST_AXES}. Make a "
@@ -81,13 +85,17 @@ def tuning_curve(
     occupancy = np.empty(counts.shape)
     for neurons in observed_alike(trains):
         first, stop = (ends - rec.span.start for ends in trains[neurons[0]][2:4])
-        seen = cells if (stop - first).sum() == len(cells) else cells[members(first, stop)]
+        lengths = stop - first
+        whole = lengths.sum() == len(cells)
+        seen = cells if whole else cells[np.repeat(first, lengths) + ranks(lengths)]
         occupancy[neurons] = np.bincount(seen, None, size) * rec.dt
     inner = (slice(None), *[slice(-1)] * n)
     counts, occupancy = counts.reshape(-1, *padded)[inner], occupancy.reshape(-1, *padded)[inner]
     spikes, variance, time = np.array([counts, counts, occupancy])
     for number, (axis, deviation) in enumerate(zip(axes, _each(smooth, n), strict=True), start=1):
-        if deviation is not None and axis.edges is not None:
+        # An axis with a bin for each value is smoothed only by a deviation that is its own.
+        own = (n == 1 or np.ndim(smooth) > 0) and axis.centres.dtype.kind == "f"
+        if deviation is not None and (own or axis.edges is not None):
             kernel = _kernel(axis, deviation)
             spikes, variance, time = (
                 (values.swapaxes(number, -1) @ kernel**power).swapaxes(number, -1)
@@ -111,37 +119,42 @@ def _axis(rec: Recording, name: str, channel: int, bins: Any, period: float | No
         period = track.period
     if period is not None and (np.ndim(period) or not 0 < period < np.inf):
         raise ValueError(f"period must be a positive number, or one a channel; got {period}.")
-    few = track.discrete and np.ptp(np.nan_to_num(track.values)) < _MOST_STATES
-    states = (few or track.kind == "label") and bins is None and period is None
-    if labels := states or track.levels is not None:
-        values = rec.resampled(name, "label")
+    given = track.values.reshape(len(track.values), -1)[:, channel]
+    if period and period < 7 and 300 < np.fmax.reduce(given) - np.fmin.reduce(given) <= 360:
+        raise ValueError(
+            f"Signal {name!r} seems to be in degrees, but its period is {period:.3g}. Give it "
+            "period=360."
+        )
+    held = track.kind == "label" or (
+        track.discrete
+        and track.kind in (None, "frames")
+        and len(np.unique(given[~np.isnan(given)])) <= _MOST_STATES
+    )
+    if held:
+        values = replace(track, kind="label").on_bins(rec.bins)
     else:
         values = rec.resampled(name, "angle", (period,)) if period else rec.resampled(name)
     values = values.reshape(len(values), -1)[rec.span.start : rec.span.stop, channel]
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if np.isnan(low):
         raise ValueError(f"Signal {name!r} is missing in every bin. Check its times and values.")
-    if labels:
+    start = -period / 2 if period and np.nanmin(given) < 0 else 0
+    if track.levels is not None or (held and bins is None):
+        if period and track.levels is None:
+            values = values - (values - start) // period * period
         levels = np.unique(values[~np.isnan(values)])
         words = levels if track.levels is None else track.levels[levels.astype(int)]
-        return _Axis(np.searchsorted(levels, values), words)
+        return _Axis(np.searchsorted(levels, values), words, None, period)
     edges = as_bins(_BINS if bins is None else bins)
     slack = rounding([low, high])
-    given = track.values.reshape(len(track.values), -1)[:, channel]
     if whole_range := isinstance(edges, int):
         check_size("Take fewer bins.", neurons=rec.n_neurons, bins=edges)
         if period:
-            start = -period / 2 if np.nanmin(given) < 0 else 0
             limits = start, start + period
         else:
             limits = (low, high) if low < high else (low - 0.5, high + 0.5)
         edges = np.linspace(*limits, edges + 1)
     if period:
-        if period < 7 and 300 < np.nanmax(given) - np.nanmin(given) <= 360:
-            raise ValueError(
-                f"Signal {name!r} seems to be in degrees, but its period is {period:.3g}. Give it "
-                "period=360."
-            )
         values = (values - edges[0] + slack) % period + edges[0]
     lowered = edges - slack
     if whole_range:

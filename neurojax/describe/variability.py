@@ -1,6 +1,6 @@
 """How irregular spike trains are: their intervals, and the Fano factors of their counts."""
 
-from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,23 @@ from scipy import special
 from neurojax.data.arrays import as_seconds
 from neurojax.data.binning import whole_bins
 from neurojax.data.recording import Recording
-from neurojax.describe.grids import as_bins, as_width, check_reach, check_size, ratio, rounding
+from neurojax.describe.grids import (
+    DRIFT,
+    LONG,
+    as_bins,
+    as_width,
+    check_reach,
+    check_size,
+    doubt_unit,
+    ratio,
+    rounding,
+    step_of,
+)
 from neurojax.describe.trains import epoch_of, trains_of
-from neurojax.describe.trials import Trials
+from neurojax.describe.trials import Trials, as_recording
+from neurojax.messages import listing, warn
+
+_LEAST_KEPT = 0.75  # of the observed time, below which a Fano factor warns
 
 
 class IntervalHistogram(NamedTuple):
@@ -21,7 +35,8 @@ class IntervalHistogram(NamedTuple):
 
     Attributes:
         density: Per second, as a share of all `n_intervals`, even those beyond the edges.
-        cv: The sample standard deviation over the mean. NaN with fewer than two intervals.
+        cv: The sample standard deviation over the mean. NaN with fewer than two intervals, and
+            like `cv2` for the neurons in `rec.unresolved`.
         cv2: The mean of `2 |b - a| / (b + a)` over adjacent intervals, which slow drift spares.
     """
 
@@ -40,7 +55,7 @@ class FanoFactor(NamedTuple):
         fano: NaN with fewer than two spikes or two windows.
         lower: With `upper`, the range that holds 95% of the factors of Poisson counts.
         n_windows: The counts that went into each.
-        window: The length of each, in seconds.
+        width: The length of each, in seconds.
     """
 
     fano: Float[np.ndarray, "neuron *condition_width"]
@@ -49,7 +64,7 @@ class FanoFactor(NamedTuple):
     mean: Float[np.ndarray, "neuron *condition_width"]
     variance: Float[np.ndarray, "neuron *condition_width"]
     n_windows: Int[np.ndarray, "neuron *condition_width"]
-    window: Float[np.ndarray, " *width"]
+    width: Float[np.ndarray, " *width"]
     conditions: np.ndarray | None
 
 
@@ -63,19 +78,36 @@ def _gaps(rec: Recording) -> list[Float[np.ndarray, " gap"]]:
     return gaps
 
 
-def intervals(rec: Recording) -> list[Float[np.ndarray, " interval"]]:
+def intervals(rec: Recording | Trials) -> list[Float[np.ndarray, " interval"]]:
     """Each neuron's intervals in seconds, in order. None crosses an epoch's edge or a gap."""
-    return [gaps[~np.isnan(gaps)] for gaps in _gaps(rec)]
+    return [gaps[~np.isnan(gaps)] for gaps in _gaps(as_recording(rec))]
 
 
-def interval_histogram(rec: Recording, bins: int | ArrayLike = 50) -> IntervalHistogram:
+def interval_histogram(rec: Recording | Trials, bins: int | ArrayLike = 50) -> IntervalHistogram:
     """Histograms of `intervals`, with their coefficients of variation.
 
     Args:
         bins: Edges in seconds; or a number of equal bins, from zero to the 99th percentile of all
             intervals, or to ten times their median if that is less.
     """
-    edges, gaps = as_bins(bins), _gaps(rec)
+    rec = as_recording(rec)
+    found = count_intervals(rec, bins)
+    below = found.counts[:, 0].sum() if found.edges[0] <= 0 else 0
+    crowded = max(below, found.n_intervals.sum() - found.counts.sum()) > found.n_intervals.sum() / 2
+    if np.ndim(bins) and found.edges[-1] >= 2 * LONG and len(found.edges) > 2 and crowded:
+        doubt_unit("bins", found.edges[-1], "but most intervals are in the first bin or in none")
+    if rec.unresolved.any():
+        warn(
+            f"cv and cv2 are NaN for units {listing(compress(rec.unit_ids, rec.unresolved))}: many "
+            f"of their intervals are no longer than the {rec.resolution:g} s to which spikes are "
+            "timed. Give finer spike times, or use fano_factor."
+        )
+    return found
+
+
+def count_intervals(rec: Recording, bins: int | ArrayLike) -> IntervalHistogram:
+    """`interval_histogram` without its warnings."""
+    edges, gaps, slack = as_bins(bins), _gaps(rec), rounding(rec.bins.epochs)
     size = edges if isinstance(edges, int) else len(edges) - 1
     check_size("Take fewer bins.", neurons=rec.n_neurons, bins=size)
     ordered = [np.sort(g)[: np.count_nonzero(g == g)] for g in gaps]
@@ -85,16 +117,17 @@ def interval_histogram(rec: Recording, bins: int | ArrayLike = 50) -> IntervalHi
         sample = np.concatenate([g[::-every] for g in ordered])
         reach = (np.quantile(sample, [0.5, 0.99]) * [10, 1]).min() if sample.size else 0
         width = reach * (1 + 1e-6) / size or rec.dt
-        if rec.exact is None or width > rec.dt:
+        if width > rec.dt:
             width = whole_bins(width, rec.dt) * rec.dt
+        if step := step_of(rec, width):
+            width, slack = whole_bins(width, step) * step, max(slack, DRIFT * step)
         edges = np.arange(size + 1) * width
     else:
         check_reach(rec, edges[1], "The first of the bins")
-    lowered = edges - rounding(rec.bins.epochs)
-    counts = np.diff([np.searchsorted(g, lowered) for g in ordered])
+    counts = np.diff([np.searchsorted(g, edges - slack) for g in ordered])
     cv, cv2 = np.full((2, rec.n_neurons), np.nan)
     with np.errstate(invalid="ignore"):  # duplicate spike times give 0 / 0
-        for neuron in np.flatnonzero(n > 1):
+        for neuron in np.flatnonzero((n > 1) & ~rec.unresolved):
             g, centred = gaps[neuron], ordered[neuron] - (mean := ordered[neuron].sum() / n[neuron])
             local = np.abs(g[1:] - g[:-1]) / (g[1:] + g[:-1])
             local = local[~np.isnan(local)]
@@ -104,41 +137,42 @@ def interval_histogram(rec: Recording, bins: int | ArrayLike = 50) -> IntervalHi
 
 
 def fano_factor(
-    trials: Trials | Recording, window: ArrayLike | None = None, *, by: Any = None, ddof: int = 0
+    trials: Trials | Recording, width: ArrayLike | None = None, *, by: Any = None, ddof: int = 0
 ) -> FanoFactor:
     """The Fano factor of spike counts, across trials or across windows.
 
     Args:
         trials: From `align`; or a recording, whose epochs are then the trials.
-        window: A width in seconds, or several. Whole windows tile each trial, and are pooled. The
-            default is one count a trial, over the length of the shortest if they are epochs.
+        width: In seconds, or a list of widths. Whole windows tile each trial, and are pooled. The
+            default is one count a trial; for epochs, over the length that keeps the most data.
         by: A label for each trial, or the name of a signal, which is read at the event.
         ddof: The variance divides by the number of counts less this.
     """
-    if isinstance(trials, Recording) and window is None:
-        trials = Trials.of(trials)
-        bins = trials.recording.bins
-        shortest = bins.lengths[epoch_of(bins, trials.anchors)].min()
-        trials = replace(trials, window=(0.0, shortest * bins.dt))
-    trials = Trials.of(trials)
+    epochs, trials = isinstance(trials, Recording), Trials.of(trials)
     rec, (conditions, index, n) = trials.recording, trials.conditions(by)
     length, slack = np.ptp(trials.window), trials.slack
-    if window is None and len(trials) < 2:
-        raise ValueError("There is one trial. Pass window=, in seconds, or the result of align.")
-    given = length if window is None else as_seconds(window)
-    widths = [length] if window is None else [as_width(rec, w, "window") for w in given.ravel()]
-    if not widths or max(widths) > length + slack:
-        raise ValueError(f"window must be in seconds, and fit in {length:g} s; got {given}.")
+    if width is None:
+        if len(trials) < 2:
+            raise ValueError("There is one trial. Pass width=, in seconds, or the result of align.")
+        widths = np.array([_best_length(trials) if epochs else length])
+    else:
+        widths = np.array([as_width(rec, each, "width") for each in as_seconds(width).ravel()])
+    if not widths.size or widths.max() > length + slack:
+        raise ValueError(f"width must be in seconds, and fit in {length:g} s; got {widths}.")
     number, total, squares = np.zeros((3, rec.n_neurons, n + 1, len(widths)))
+    observed = np.zeros(n + 1)
     for neurons, pieces in trials.observed():
         rows = index[pieces.trials]
-        whole = np.floor((pieces.stop - pieces.start + slack) / np.c_[widths])
+        observed += len(neurons) * np.bincount(rows, pieces.stop - pieces.start, n + 1)
+        whole = np.floor((pieces.stop - pieces.start + slack) / widths[:, None])
+        if width is None:
+            whole = whole.clip(max=1) * (pieces.start <= trials.window[0] + slack)
         number[neurons] = np.transpose([np.bincount(rows, each, n + 1) for each in whole])
         for neuron in neurons:
             piece, times = trials.spikes(neuron, pieces)
             elapsed = (times - pieces.start[piece] + slack).clip(0)
-            for column, width in enumerate(widths):
-                place = np.floor(elapsed / width)
+            for column, seconds in enumerate(widths):
+                place = np.floor(elapsed / seconds)
                 first = np.flatnonzero(
                     np.diff(piece, prepend=-1) | (np.diff(place, prepend=0) != 0)
                 )
@@ -146,10 +180,28 @@ def fano_factor(
                 counts *= place[first] < whole[column, piece[first]]
                 total[neuron, :, column] = np.bincount(rows[piece[first]], counts, n + 1)
                 squares[neuron, :, column] = np.bincount(rows[piece[first]], counts**2, n + 1)
-    shape = (rec.n_neurons, *([] if by is None else [n]), *given.shape)
+    kept = np.fmin.reduce(ratio(number.sum(axis=0) * widths, observed[:, None])[:n], axis=0)
+    if (short := kept < _LEAST_KEPT if width is None else kept == 0).any():
+        warn(
+            f"Wholly observed windows of {widths[short][0]:g} s hold {kept[short][0]:.0%} of the "
+            f"observed time{'' if by is None else ' of one condition'}; the rest is left out. "
+            "Align to a window that fits in the epochs, or pass a shorter width=."
+        )
+    given = () if width is None else np.shape(width)
+    shape = (rec.n_neurons, *([] if by is None else [n]), *given)
     number, total, squares = (each[:, :n].reshape(shape) for each in (number, total, squares))
     mean = ratio(total, number)
     variance = ratio((squares - total * mean).clip(0), (number - ddof) * (number > 1))
     lower, upper = (ratio(special.chdtri(number - 1, p), number - ddof) for p in (0.975, 0.025))
-    fano, windows = ratio(variance, mean * (total > 1)), np.reshape(widths, given.shape)
-    return FanoFactor(fano, lower, upper, mean, variance, number.astype(int), windows, conditions)
+    fano, widths = ratio(variance, mean * (total > 1)), widths.reshape(given)
+    return FanoFactor(fano, lower, upper, mean, variance, number.astype(int), widths, conditions)
+
+
+def _best_length(trials: Trials) -> float:
+    """Of epochs as trials: the one that keeps the most data, in two or more that are so long."""
+    rec = trials.recording
+    uncut = trials.anchors == rec.bins.edges[epoch_of(rec.bins, trials.anchors)]
+    lengths = np.sort(np.diff(rec.epochs).ravel()[uncut] / rec.dt).round()[::-1]
+    kept = lengths * np.arange(1, len(lengths) + 1)
+    kept[0] = 0
+    return lengths[kept.argmax()] * rec.dt
