@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from neurojax.data.recording import Recording
-from neurojax.describe import interval_histogram
+from neurojax.describe.variability import count_intervals
 from neurojax.fitting.result import Fit
 from neurojax.simulation.simulate import simulate
 
@@ -41,7 +41,7 @@ def interval_density(
         raise TypeError("Pass a result of nj.fit, for a family that has spikes.")
     rec = fit.recording if rec is None else rec
     fit.check(rec)
-    observed = interval_histogram(rec, bins)
+    observed = count_intervals(rec, bins)
     if repeats is None:
         wanted = _INTERVALS / max(np.median(observed.n_intervals), 1)
         repeats = int(np.ceil(min(wanted, _MOST_BINS / rec.n_bins / rec.n_neurons, _MOST_REPEATS)))
@@ -49,7 +49,7 @@ def interval_density(
     for each in simulate(fit, rec, seed, repeats=repeats):
         if each.exact is not None and (step := rec.resolution):
             each = replace(each, exact=replace(each.exact, times=each.exact.times // step * step))
-        histogram = interval_histogram(each, observed.edges)
+        histogram = count_intervals(each, observed.edges)
         counts, total = counts + histogram.counts, total + histogram.n_intervals
     areas = np.outer(np.where(total, total, np.nan), np.diff(observed.edges))
     return IntervalDensity(observed.edges, counts / areas, observed.density)

@@ -4,7 +4,7 @@ The terms that read only signals give a drive, by the code that fits them. Histo
 added to it bin by bin, in a scan whose random numbers were all drawn beforehand.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from neurojax.core import sampling
 from neurojax.core.sampling import Clock
 from neurojax.data.recording import Recording
-from neurojax.fitting.device import exact_arithmetic, in_threads, optimized
+from neurojax.fitting.device import as_one_kernel, exact_arithmetic, in_threads, optimized, stepwise
 from neurojax.model.binding import power_of_two, stream
 from neurojax.model.families import Binomial, Family, Renewal
 from neurojax.model.layout import Layout
@@ -33,6 +33,7 @@ from neurojax.simulation.feedback import (
     feeds_back,
 )
 
+_LANES, _CPU_LANES = 2**14, 2**7  # repeats times neurons; a CPU's scan must stay in its cache
 _AT_A_TIME = 16  # independent chunks
 
 
@@ -40,6 +41,7 @@ class State(NamedTuple):
     """What one bin hands to the next."""
 
     pending: list[Pending]  # for each loop
+    kept: Float[Any, "repeat neuron"]  # zero where that is void, since the past is empty
     activity: Activity
     runaways: Runaways
     wait: Float[Any, "repeat neuron"]  # of a renewal process; NaN until it starts
@@ -92,13 +94,17 @@ class Engine(eqx.Module):
         fitted: np.ndarray,
         repeats: int,
     ) -> "Engine":
-        """Every bin that has its signals is drawn, even near an epoch's edge."""
+        """Every bin that has its signals is drawn, even near an epoch's edge. Of the `repeats`, as
+        many are drawn at a time as suits the device."""
+        on_cpu = jax.default_backend() == "cpu" and any(map(feeds_back, layout.terms))
+        most = max((_CPU_LANES if on_cpu else _LANES) // layout.n_neurons, 1)
+        repeats = -(-repeats // -(-repeats // most))
         chunk = power_of_two(2**18 / (layout.n_neurons * repeats + layout.size))
         design, rows = stream(
             layout, rec, family.attempts_signal, False, min(max(chunk, 256), 2**13)
         )
         weights, dtype = layout.pack(params, np), np.float32 if family.counts else float
-        loops = [Loop.of(layout, t, weights, dtype) for t in layout.terms if feeds_back(t)]
+        loops = Loop.all_of(layout, weights, dtype)
         driving = replace(layout, terms=tuple(t for t in layout.terms if not feeds_back(t)))
         problem = Problem(design, family, rows).with_layout(driving)
         closes = problem.by_row(
@@ -106,13 +112,23 @@ class Engine(eqx.Module):
         )
         return cls(problem, params, loops, limits, closes, fitted, repeats)
 
+    @property
+    def scans(self) -> bool:
+        """Whether each bin waits for the one before."""
+        return bool(self.loops) or isinstance(self.problem.family, Renewal)
+
+    def batches(self, function: Callable[[Any], Any], seed: Any, repeats: int) -> list[Any]:
+        """`function(rng)` for enough batches. A scan fills one core, so those run in threads."""
+        rngs = np.random.default_rng(seed).spawn(-(-repeats // self.repeats))
+        return in_threads(function, rngs) if self.loops else list(map(function, rngs))
+
     def run(self, seed: int, chunks: Sequence[int]) -> Iterator[tuple[Drawn, Runaways]]:
         """Each chunk's responses in turn, with the runaways so far."""
         lanes = (self.repeats, self.problem.layout.n_neurons)
         runaways = Runaways(*np.zeros((2, *lanes), np.int32))
         with exact_arithmetic():
             engine, room = jax.device_put(self), self._room()
-        if not (self.loops or room):
+        if not self.scans:
             for first in range(0, len(chunks), _AT_A_TIME):
                 some = chunks[first : first + _AT_A_TIME]
                 for drawn, (times, row) in in_threads(partial(engine._at_once, seed), some):
@@ -121,7 +137,9 @@ class Engine(eqx.Module):
             return
         pending = [loop.empty(self.repeats) for loop in self.loops]
         activity = Activity(np.zeros(lanes), np.zeros(lanes[1]))
-        state = State(pending, activity, runaways, np.full(lanes, np.nan))
+        state = State(
+            pending, np.ones(lanes, np.float32), activity, runaways, np.full(lanes, np.nan)
+        )
         for index in map(np.int32, chunks):
             with exact_arithmetic():
                 while int((result := _scan(engine, seed, index, state, room))[2]) > room:
@@ -170,7 +188,9 @@ class Engine(eqx.Module):
         )
         noise, clock = self._noise(keys, len(bins.place), state.wait, room)
         step = partial(self._step, index * len(bins.place), keys[1])
-        (state, clock), responses = jax.lax.scan(step, (state, clock), bins._replace(noise=noise))
+        scan, inputs = partial(jax.lax.scan, step), ((state, clock), bins._replace(noise=noise))
+        plain = clock is None and isinstance(self.problem.family.link, str)
+        (state, clock), responses = as_one_kernel(scan, *inputs) if plain else scan(*inputs)
         if clock is None:
             return Drawn(responses, None), state, 0
         times = clock.times.reshape(room, *state.wait.shape)
@@ -204,7 +224,7 @@ class Engine(eqx.Module):
     ) -> tuple[tuple[State, Any], Lanes]:
         state, clock = carry
         feedback = sum(map(Loop.now, self.loops, state.pending, now.gates))
-        driven = self._mean(now.drive, now)
+        driven, feedback = self._mean(now.drive, now), jnp.where(state.kept > 0, feedback, 0)
         mean = jnp.broadcast_to(self._mean(now.drive + feedback, now), state.wait.shape)
         away = self.limits.bursts(mean, driven)
         mean = jnp.where(away, 0, mean)
@@ -219,9 +239,10 @@ class Engine(eqx.Module):
         # Coupled neurons keep one another going, so they all start again.
         coupled = any(loop.kernel is not None for loop in self.loops)
         again = away.any(axis=1, keepdims=True) if coupled else away
-        pending = map(partial(Loop.after, drawn=drawn), self.loops, state.pending)
+        pending = map(partial(Loop.after, kept=state.kept, drawn=drawn), self.loops, state.pending)
         state = State(
-            [jnp.where((again | now.closes)[:, None, None], 0, each) for each in pending],
+            list(pending),
+            jnp.where(again | now.closes, 0, jnp.ones_like(state.kept)),
             activity._replace(drawn=jnp.where(again, 0, activity.drawn)),
             state.runaways.plus(away, first + now.place),
             state.wait,
@@ -263,4 +284,4 @@ class Engine(eqx.Module):
         return law.of(1.0, self.params.get(law.shape_name, 1.0))
 
 
-_scan, _moments = optimized(Engine.scan, static_argnums=4), optimized(Engine.moments)
+_scan, _moments = stepwise(Engine.scan, static_argnums=4), optimized(Engine.moments)

@@ -49,6 +49,16 @@ class Loop(eqx.Module):
         between = own.reshape(n, -1, n, kernel.shape[1]).transpose(2, 1, 3, 0)
         return cls(kernel.astype(dtype), between.astype(dtype, "C"), term.by)
 
+    @classmethod
+    def all_of(cls, layout: Layout, weights: np.ndarray, dtype: Any) -> list["Loop"]:
+        """History rides in the unused place of coupling to oneself, if they have one basis."""
+        terms, weights = list(filter(feeds_back, layout.terms)), weights.copy()
+        if shared := layout.own_among_shared():
+            own, neurons = np.r_[1 : 1 + layout.n_own], np.c_[: layout.n_neurons]
+            weights[neurons, own + layout.n_own * (neurons + 1) + shared.start] = weights[:, own]
+            terms = [term for term in terms if term.role != "own"]
+        return [cls.of(layout, term, weights, dtype) for term in terms]
+
     def empty(self, repeats: int) -> Pending:
         """With no past."""
         if self.kernel is None:
@@ -66,18 +76,37 @@ class Loop(eqx.Module):
             pending[:, 0, 0] if gates is None else (pending[:, :, 0] * gates[:, None]).sum(axis=1)
         )
 
-    def after(self, pending: Pending, drawn: Lanes) -> Pending:
-        """One bin later."""
-        drawn, later = (
-            drawn.astype(pending.dtype),
-            jnp.pad(pending[:, :, 1:], ((0, 0), (0, 0), (0, 1), (0, 0))),
-        )
+    def after(self, pending: Pending, kept: Lanes, drawn: Lanes) -> Pending:
+        """One bin later. What was pending is dropped unless it is `kept`."""
+        later = jnp.pad(pending[:, :, 1:], ((0, 0), (0, 0), (0, 1), (0, 0)))
+        drawn, later = drawn.astype(pending.dtype), jnp.where(kept[:, None, None] > 0, later, 0)
         if self.kernel is None:
             return later + drawn[:, None, None] * self.weights
-        sizes = jnp.tensordot(drawn, self.weights, 1)
+        sparse = len(drawn) == 1 and jax.default_backend() == "cpu"
+        sizes = (
+            _rows_at(drawn[0], self.weights)[None]
+            if sparse
+            else jnp.tensordot(drawn, self.weights, 1)
+        )
         if self.kernel.shape[1] > _UNROLLED:
             return later + self.kernel @ sizes
         return later + sum(k[:, None] * sizes[:, :, i, None] for i, k in enumerate(self.kernel.T))
+
+
+def _rows_at(drawn: Float[Array, " source"], weights: Array) -> Array:
+    """`drawn @ weights`, reading only the rows of the few neurons that have just fired."""
+    n = len(drawn)
+    sources = jnp.arange(n, dtype=jnp.int32)
+
+    def after(source: Any) -> Array:
+        return jnp.where((drawn != 0) & (sources > source), sources, n).min()
+
+    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        source, total = state
+        return after(source), total + drawn[source] * weights[source]
+
+    start = after(-1), jnp.zeros_like(weights[0])
+    return jax.lax.while_loop(lambda state: state[0] < n, add, start)[1]
 
 
 class Activity(NamedTuple):

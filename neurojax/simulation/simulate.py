@@ -1,8 +1,10 @@
 """`simulate` and `stability`: a model's parameters in, recordings or runaways out."""
 
 import zlib
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -29,7 +31,6 @@ from neurojax.table import Table, labels
 MAX_REPEATS = 100_000
 _MAX_VALUES = 2**31  # of responses that are kept bin by bin
 _IMPLAUSIBLE = 2500.0  # Hz
-_LANES = 2**14  # repeats times neurons, at a time
 _PILOT_BINS, _PILOT_REPEATS = 2**16, 12
 
 
@@ -129,12 +130,15 @@ def stability(
     engine, rec = simulator.engine(_PILOT_REPEATS), simulator.rec
     scored = np.asarray(engine.problem.design.scored)
     chunks = np.unique(spread_chunks(scored, _PILOT_BINS // scored.shape[1])).tolist()
-    for _, runaways in engine.run(whole_number(seed, "seed"), chunks):
-        counts = runaways.times
+
+    def pilot(rng: Any) -> np.ndarray:
+        return deque(engine.run(rng.integers(2**63), chunks), maxlen=1)[0][1].times
+
+    counts = np.vstack(engine.batches(pilot, whole_number(seed, "seed"), _PILOT_REPEATS))
     # Escapes come in clusters. So where a run saw none, that says more than their number.
     spared, share = np.mean(counts == 0, axis=0), scored[chunks].sum() / scored.sum()
     chance = 1 - spared ** (1 / share)
-    seconds = _PILOT_REPEATS * scored[chunks].sum() * rec.dt
+    seconds = len(counts) * scored[chunks].sum() * rec.dt
     total = counts.sum(axis=0)
     return Stability(chance, chance >= 0.25, np.where(total, seconds / total.clip(1), np.inf))
 
@@ -184,27 +188,29 @@ class Simulator:
 
     def recordings(self, seed: int, repeats: int) -> list[Simulation]:
         """In batches of one size."""
-        rec, family, rng = self.rec, self.family, np.random.default_rng([seed, self._salt])
+        rec, family = self.rec, self.family
         timed = isinstance(family, Renewal) or (family.counts and rec.exact is not None)
         if not timed and repeats * len(rec.bins) * rec.n_neurons > _MAX_VALUES:
             raise ValueError(
                 f"{repeats} repeats of {len(rec.bins)} bins and {rec.n_neurons} neurons are over "
                 f"{_MAX_VALUES:,} responses. Ask for fewer at a time, with different seeds."
             )
-        n_batches = -(-repeats * rec.n_neurons // _LANES)
-        engine, made = self.engine(-(-repeats // min(n_batches, repeats))), list[Simulation]()
+        engine = self.engine(repeats)
         stretches = rec.stretches(engine.problem.scored)
         stretches = Stretches(*(part[self.fitted[stretches.neurons]] for part in stretches))
         self._kept, coverage = 0.0, _coverage(rec, stretches)
-        while len(made) < repeats:
+
+        def batch(rng: Any) -> list[Simulation]:
             if isinstance(family, Renewal) and self.layout.constant:
                 each, runaways = self._stationary(stretches, engine.repeats, rng), None
             else:
                 each, runaways = self._drawn(engine, timed, rng)
-            for i, responses in enumerate(each):
-                table = self._table(engine, runaways, i)
-                made.append(_recording(rec, responses, coverage, table))
-        return made[:repeats]
+            tables = (self._table(engine, runaways, i) for i in range(len(each)))
+            return list(map(partial(_recording, rec, coverage), each, tables))
+
+        return [x for each in engine.batches(batch, [seed, self._salt], repeats) for x in each][
+            :repeats
+        ]
 
     def _drawn(self, engine: Engine, timed: bool, rng: Any) -> tuple[list[Any], Runaways]:
         """Each repeat's spikes, or else its responses in every bin."""
@@ -283,7 +289,7 @@ class Simulator:
         return Table(unit=units, time=self.rec.bins.starts(bins), count=counts[who])
 
 
-def _recording(rec: Recording, responses: Any, coverage: Any, runaways: Table) -> Simulation:
+def _recording(rec: Recording, coverage: Any, responses: Any, runaways: Table) -> Simulation:
     if exact := responses if isinstance(responses, Points) else None:
         store: Any = SparseResponses.of(exact.bins, exact.neurons, rec.n_neurons)
     else:
