@@ -165,6 +165,14 @@ def test_rough_times_do_not_scramble_a_signal_at_the_bin_rate(times):
     np.testing.assert_array_equal(resampled((times, np.arange(100.0))), np.arange(100))
 
 
+def test_directions_in_degrees_are_held():
+    degrees = np.tile([0, 90, 315], 4)
+    rec = nj.Recording.from_spikes(
+        [[1.0]], dt=0.25, epochs=[(0, 12)], signals={"d": (np.arange(12), degrees)}
+    )
+    np.testing.assert_array_equal(rec.signal("d"), degrees.repeat(4))
+
+
 def test_state_changes_are_held_to_the_end_on_request():
     states = resampled(nj.Signal([0, 0.2], ["a", "b"], max_gap=np.inf))
     assert states.tolist() == ["a"] * 20 + ["b"] * 80

@@ -1,3 +1,4 @@
+import equinox as eqx
 import numpy as np
 import pytest
 from oracles import lagged
@@ -68,6 +69,25 @@ def test_feedback_is_the_models_own_prediction():
             others = np.einsum("tsl,nsl->tn", past, coupling * (1 - np.eye(3))[..., None])
             own = np.einsum("tnl,nl->tn", past[..., :2], history[:, level])
             assert np.std(y - (1 + x[:, None] * (np.r_[1:4] + others) + own)) < 0.011
+
+
+class Gain(eqx.Module):
+    factor: np.ndarray
+
+    def __call__(self, predictor):
+        return self.factor * predictor
+
+
+@pytest.mark.parametrize("link", ["identity", Gain(np.array(1.0))])
+def test_history_and_coupling_on_one_basis(link):
+    weights = np.random.default_rng(1).uniform(-0.2, 0.2, (3, 3, 2))
+    model = nj.GLM(nj.Linear("x") + nj.History(Lags(2)) + nj.Coupling(Lags(2)), nj.Gaussian(link))
+    params = {"intercept": 0, "x": 1, "history": weights.diagonal().T, "coupling": weights}
+    gains = np.ones(3) if link == "identity" else np.array([0.5, 1, 1.2])
+    params |= {"variance": 1e-6} | ({} if link == "identity" else {"link": Gain(gains)})
+    y = nj.simulate(model, blank(3, x=X), params=params).responses
+    past = np.stack([lagged(column, [1, 2]) for column in y.T], axis=1)
+    assert np.std(y - gains * (X[:, None] + np.einsum("tsl,nsl->tn", past, weights))) < 0.0011
 
 
 def test_a_simulation_keeps_the_signals_epochs_and_gaps():

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core import likelihoods, links
@@ -60,30 +61,25 @@ class Clock(NamedTuple):
         times: Of the spikes so far, in bins.
     """
 
-    wait: Float[Array, " train"]
-    used: Int[Array, " train"]
-    intervals: Float[Array, "interval train"]
-    times: Float[Array, "interval train"]
+    wait: Float[Array, " *train"]
+    used: Int[Array, " *train"]
+    intervals: Float[Array, "interval *train"]
+    times: Float[Array, "interval *train"]
 
-    def advance(self, now: Any, mean: Float[Array, " train"]) -> tuple["Clock", Array]:
+    def advance(self, now: Any, mean: Float[Array, " *train"]) -> tuple["Clock", Array]:
         """Through the bin `now`, in which so many spikes are expected. Also returns the counts."""
-        trains, room = jnp.arange(len(mean)), len(self.times)
+        trains, room = np.indices(mean.shape), len(self.times)
 
-        def due(state: tuple[Array, Array, Array]) -> Bool[Array, " train"]:
-            return (state[0] < mean) & (state[1] <= room)
+        def due(clock: Clock) -> Bool[Array, " *train"]:
+            return (clock.wait < mean) & (clock.used <= room)
 
-        def fire(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            (wait, used, times), fires = state, due(state)
-            slot = jnp.where(fires, used, room)
-            times = times.at[slot, trains].set(now + wait / mean, mode="drop")
-            return (
-                wait + self.intervals.at[slot, trains].get(fill_value=0, mode="fill"),
-                used + fires,
-                times,
+        def fire(clock: Clock) -> Clock:
+            slots = (jnp.where(due(clock), clock.used, room), *trains)
+            return clock._replace(
+                wait=clock.wait + clock.intervals.at[slots].get(fill_value=0, mode="fill"),
+                used=clock.used + due(clock),
+                times=clock.times.at[slots].set(now + clock.wait / mean, mode="drop"),
             )
 
-        state = self.wait, self.used, self.times
-        wait, used, times = jax.lax.while_loop(lambda state: due(state).any(), fire, state)
-        return Clock(wait - mean, used, self.intervals, times), (used - self.used).astype(
-            mean.dtype
-        )
+        after = jax.lax.while_loop(lambda clock: due(clock).any(), fire, self)
+        return after._replace(wait=after.wait - mean), (after.used - self.used).astype(mean.dtype)

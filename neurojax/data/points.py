@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from neurojax.data.binning import Bins
-from neurojax.data.responses import Coverage
+from neurojax.data.responses import Coverage, SparseResponses
 
 
 def ranks(counts: Int[np.ndarray, " group"]) -> Int[np.ndarray, " member"]:
@@ -56,6 +56,12 @@ class Points:
     @cached_property
     def neurons(self) -> Int[np.ndarray, " spike"]:
         return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
+
+    def sparse(self) -> SparseResponses:
+        """As counts."""
+        n = len(self.edges) - 1
+        cells = self.bins * n + np.repeat(np.arange(n), np.diff(self.edges))
+        return SparseResponses(*np.divmod(np.sort(cells), n), n)
 
     def only(self, kept: Bool[np.ndarray, " spike"]) -> "Points":
         """Some of the spikes."""

@@ -72,7 +72,7 @@ class Recording:
         bins = Bins.from_epochs(pairs[order], dt)
         coverage = trains.coverage(observed, bins) if observed else None
         exact, left_out = trains.locate(bins, coverage)
-        store = SparseResponses.of(exact.bins, exact.neurons, len(trains.unit_ids))
+        store = exact.sparse()
         tracks = {name: _timed_track(name, s, bins, order) for name, s in _items(signals)}
         return cls(
             bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out, exact

@@ -15,11 +15,6 @@ class SparseResponses:
     neurons: Int[np.ndarray, " spike"]
     n_neurons: int
 
-    @classmethod
-    def of(cls, bins: np.ndarray, neurons: np.ndarray, n_neurons: int) -> "SparseResponses":
-        """From spikes in any order."""
-        return cls(*np.divmod(np.sort(bins * n_neurons + neurons), n_neurons), n_neurons)
-
     def _between(self, span: range) -> slice:
         return slice(*np.searchsorted(self.bins, [span.start, span.stop]))
 

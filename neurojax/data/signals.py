@@ -1,7 +1,7 @@
 """Covariates at their own rates, and how each kind is brought onto the bins."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from neurojax.data.binning import Bins
 Kind = Literal["continuous", "frames", "label", "angle"]
 
 _GAP = 8.0  # a long gap, in typical sampling intervals
-_MOST_INTEGER_STATES = 32
+_MOST_STATES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +104,23 @@ class Track:
             max_gap=signal.max_gap,
         )
 
+    @cached_property
+    def few_states(self) -> bool:
+        """Whether it is integers that name states: of a small range, or a few values that recur."""
+        if not self.discrete:
+            return False
+        states = np.unique(np.nan_to_num(self.values))
+        return bool(
+            np.ptp(states) < _MOST_STATES or len(states) <= min(_MOST_STATES, self.values.size / 2)
+        )
+
+    def intervals(self, otherwise: float) -> tuple[float, float]:
+        """Between samples: the median, and the mean of those near it."""
+        steps = np.zeros(0) if self.times is None else np.diff(self.times)
+        typical = np.median(steps[steps > 0]) if steps.any() else otherwise
+        regular = steps[np.abs(steps - typical) <= typical / 2]
+        return typical, float(regular.mean() if regular.size else typical)
+
     def on_bins(
         self, bins: Bins, kind: Kind | None = None, period: Any = None
     ) -> Float[np.ndarray, "bin *channel"]:
@@ -123,16 +140,13 @@ class Track:
         return np.where(np.isnan(period), unwrapped, (unwrapped - low) % period + low)
 
     def _usual_kind(self) -> Kind:
-        few_states = self.discrete and np.ptp(np.nan_to_num(self.values)) < _MOST_INTEGER_STATES
-        return "frames" if few_states or self.values.ndim > 2 else "continuous"
+        return "frames" if self.few_states or self.values.ndim > 2 else "continuous"
 
     def _resample(self, values: np.ndarray, bins: Bins, kind: Kind) -> np.ndarray:
         assert self.times is not None
-        steps = np.diff(self.times)
-        typical = np.median(steps[steps > 0]) if steps.any() else bins.dt
-        gaps = np.flatnonzero(steps > (self.max_gap or _GAP * typical) + typical * 1e-6)
-        regular = steps[np.abs(steps - typical) <= typical / 2]
-        interval = float(regular.mean() if regular.size else typical)
+        typical, interval = self.intervals(bins.dt)
+        longest = (self.max_gap or _GAP * typical) + typical * 1e-6
+        gaps = np.flatnonzero(np.diff(self.times) > longest)
         hold = partial(_hold, self.times, values, gaps, interval, self.max_gap or interval)
         read = (
             partial(_interpolate, self.times, values, gaps, interval)

@@ -13,7 +13,7 @@ from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
 from neurojax.data.points import Points, ranks
 from neurojax.data.recording import Recording
-from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
+from neurojax.data.responses import Coverage, DenseResponses
 from neurojax.data.signals import Events, Track
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
 from neurojax.describe.trains import Train, epoch_of, observed_alike, trains_of
@@ -173,7 +173,7 @@ class Trials:
             Points(np.concatenate(each), np.concatenate(indices), edges),
             range(len(bins)),
         )
-        sparse = SparseResponses.of(points.bins, points.neurons, rec.n_neurons)
+        sparse = points.sparse()
         store = sparse if rec.exact else DenseResponses.of(sparse.dense(span))
         seen = Coverage.from_ranges(list(ranges))
         coverage = None if (seen.n_bins(span) == len(bins)).all() else seen

@@ -99,10 +99,7 @@ def _sampled(rec: Recording, name: str) -> tuple[Bins, np.ndarray, Int[np.ndarra
             f"Signal {name!r} holds labels or angles, which have no mean. Use tuning_curve, or "
             "pass indicators, or a sine and a cosine, as the signal."
         )
-    steps = np.diff(track.times) if track.times is not None else np.zeros(0)
-    typical = np.quantile(steps[steps > 0], 0.5, method="lower") if steps.any() else rec.dt
-    regular = steps[np.abs(steps - typical) <= typical / 2]
-    interval = float(f"{regular.mean():.12g}") if regular.size else rec.dt
+    interval = float(f"{track.intervals(rec.dt)[1]:.12g}")
     if interval > rec.dt * 1.005 and track.values.ndim > 2 and track.kind != "continuous":
         # Held images are not copied into each bin.
         numbered = replace(track, values=np.arange(len(track.values), dtype=float), kind="frames")

@@ -176,12 +176,11 @@ def _each(design: Any, family: Family, params: Params, function: Any, chunks: Ar
 
 def rescaled_intervals(problem: Problem, params: Params) -> tuple[Law, Intervals, Intervals]:
     """Each neuron's law at a mean of one; and the segments in bins, and in expected spikes."""
-    law, (train, edges) = problem.family.interval_law, intervals_of(problem)  # type: ignore[attr-defined]
+    train, edges = intervals_of(problem)
     with exact_arithmetic():
         lengths = np.asarray(_lengths(problem, params))
     lengths = lengths[np.arange(lengths.shape[1]) < np.diff(edges)[:, None]]
-    ones = np.ones(len(edges) - 1)
-    unit = law.of(ones, params.get(law.shape_name, ones))
+    unit = problem.family.unit_law(params, len(edges) - 1)  # type: ignore[attr-defined]
     return unit, Intervals(train, edges), Intervals(train._replace(lengths=lengths), edges)
 
 

@@ -106,7 +106,7 @@ class Family(eqx.Module):
 
     def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
         """The `a` in a count's variance, `mean + a * mean²`; None if it is always zero."""
-        return None
+        raise NotImplementedError(f"To be simulated or rescaled, {self} must define dispersion.")
 
     def variance(self, mean: Any, attempts: Any, extra: dict[str, Any]) -> Any:
         """Of a response with this mean."""
@@ -172,6 +172,9 @@ class Poisson(Family):
     ) -> Array:
         return likelihoods.poisson_kernel(predictor, response, self.nonlinearity)
 
+    def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
+        return None
+
 
 class NegativeBinomial(Family):
     """Counts of variance `mean + dispersion * mean²`, with a `"dispersion"` for each neuron.
@@ -226,6 +229,19 @@ class Renewal(Family):
     @property
     def interval_law(self) -> type[laws.Law]:
         return laws.named(self.law)
+
+    @property
+    def renews(self) -> bool:
+        """Whether each stretch of time starts as if with a spike."""
+        return self.start == "spike"
+
+    def unit_law(self, params: dict[str, Any], n_neurons: int) -> laws.Law:
+        """Each neuron's, with a mean of one."""
+        law, ones = self.interval_law, np.ones(n_neurons)
+        return law.of(ones, params[law.shape_name] if law.shape_name else ones)
+
+    def dispersion(self, attempts: Any, extra: dict[str, Any]) -> Any:
+        return None
 
     def kernel(
         self, predictor: Array, response: Array, attempts: Any = None, **extra: Any

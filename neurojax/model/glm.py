@@ -94,5 +94,5 @@ class GLM(eqx.Module):
         design, rows = stream(layout, rec, self.family.attempts_signal, self.drop_edges, chunk)
         if not isinstance(self.family, Renewal):
             return Problem(design, self.family, rows)
-        segments = Segments.of(rec, np.asarray(design.scored), rows, self.family.start == "spike")
+        segments = Segments.of(rec, np.asarray(design.scored), rows, self.family.renews)
         return Problem(design, self.family, rows, segments)

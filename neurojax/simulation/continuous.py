@@ -32,7 +32,7 @@ def spike_times(
     """
     if not (isinstance(law, Law) or (law is None and rate is not None)):
         raise TypeError(f"Give a rate, or a law such as laws.Gamma(4, 0.01); got law={law!r}.")
-    law, renews = law or Exponential(1.0), Renewal(start=start).start == "spike"
+    law, renews = law or Exponential(1.0), Renewal(start=start).renews
     mean, shape = jax.tree.map(
         lambda x: np.array(x, float, ndmin=1), law, is_leaf=_is_list
     ).standard
@@ -54,8 +54,8 @@ def spike_times(
     areas = np.cumsum(np.diff(knots)[:, None] * (rates[1:] + rates[:-1]) / 2, axis=0)
     areas = np.broadcast_to(np.pad(areas, ((1, 0), (0, 0))), (len(knots), n))
     ends = areas[np.searchsorted(knots, pairs)].transpose(1, 2, 0)  # (2, neuron, epoch)
-    shapes = np.broadcast_to(shape, n).repeat(len(pairs))
-    trains, rescaled = renewal_times(type(law), shapes, (ends[1] - ends[0]).ravel(), renews, seed)
+    unit = law.of(np.ones(n * len(pairs)), np.broadcast_to(shape, n).repeat(len(pairs)))
+    trains, rescaled = renewal_times(unit, (ends[1] - ends[0]).ravel(), renews, seed)
     parts = np.split(
         rescaled + ends[0].ravel()[trains], np.searchsorted(trains, np.arange(1, n) * len(pairs))
     )
@@ -64,15 +64,15 @@ def spike_times(
 
 
 def renewal_times(
-    law: type[Law], shapes: np.ndarray, lengths: np.ndarray, renews: bool, seed: int
+    law: Law, lengths: np.ndarray, renews: bool, seed: Any
 ) -> tuple[Int[np.ndarray, " spike"], Float[np.ndarray, " spike"]]:
-    """Independent trains of rate one, of these lengths: each spike's train and time, in order."""
+    """Trains of rate one, each with its law and length: each spike's train and time, in order."""
     check_size(lengths.sum())
     rng = np.random.default_rng(seed)
 
     def draw(sampler: Any, trains: np.ndarray) -> np.ndarray:
         return elementwise(
-            sampler, law.of(1.0, shapes[trains]), rng.integers(2**63, size=len(trains))
+            sampler, jax.tree.map(lambda x: x[trains], law), rng.integers(2**63, size=len(trains))
         )
 
     going = np.arange(len(lengths))

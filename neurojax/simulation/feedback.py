@@ -1,12 +1,12 @@
-"""What a population's own past adds to its predictor, bin by bin, and when that has run away."""
+"""What a population's own past adds to its predictor, bin by bin."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from neurojax.model.features import Feature, Filtered, FrozenTerm, Reader
 from neurojax.model.layout import Layout
@@ -16,10 +16,6 @@ Lanes = Float[Any, "repeat neuron"]
 Pending = Float[Any, "repeat level lag neuron"]
 
 _UNROLLED = 8  # so few functions are quicker one by one than in a matrix product
-_SUSTAINED = 0.5  # seconds over which a rate is averaged; but at least 20 bins
-_FAST = 200.0  # Hz
-_FASTEST = 1e5  # Hz, in any one bin
-_AMPLIFIED = 10.0  # times what the other terms alone would give
 
 
 def feeds_back(term: FrozenTerm) -> bool:
@@ -107,60 +103,3 @@ def _rows_at(drawn: Float[Array, " source"], weights: Array) -> Array:
 
     start = after(-1), jnp.zeros_like(weights[0])
     return jax.lax.while_loop(lambda state: state[0] < n, add, start)[1]
-
-
-class Activity(NamedTuple):
-    """Running means of the responses' size, and of their means without feedback."""
-
-    drawn: Lanes
-    driven: Float[Any, " neuron"]
-
-
-class Limits(NamedTuple):
-    """A neuron has run away when its running mean passes `level`, and ten times what it would be
-    without feedback; or when one bin's mean is far beyond that, or beyond `most`."""
-
-    level: Float[Any, " neuron"]
-    most: Float[Any, " neuron"]
-    bins: float  # of the running means
-
-    @classmethod
-    def of(cls, dt: float, usual: np.ndarray, counts: bool, max_rate: float | None) -> "Limits":
-        """`usual` is the size of each neuron's response a bin."""
-        bins = max(_SUSTAINED / dt, 20.0)
-        if not counts:
-            return cls(1e3 * usual, np.full_like(usual, 1e100), bins)
-        level = np.maximum((max_rate or _FAST) * dt, 3 * usual)
-        return cls(level, np.maximum(_FASTEST * dt, 100 * level), bins)
-
-    def bursts(self, mean: Array, driven: Array) -> Bool[Array, "*repeat neuron"]:
-        """Whether a bin's mean is too great to draw from."""
-        reach = 20 * jnp.maximum(jnp.maximum(self.level, 1), _AMPLIFIED * jnp.abs(driven))
-        return ~(jnp.abs(mean) <= jnp.minimum(reach, self.most))
-
-    def follow(
-        self, activity: Activity, drawn: Lanes, driven: Array, attempts: Any
-    ) -> tuple[Activity, Bool[Array, "repeat neuron"]]:
-        """Take in a bin, and say who has run away. `attempts` bounds a binomial count."""
-        means = (
-            old + (jnp.abs(new) - old) / self.bins
-            for old, new in zip(activity, (drawn, driven), strict=True)
-        )
-        activity = Activity(*means)
-        limit = jnp.maximum(self.level, _AMPLIFIED * activity.driven)
-        if attempts is not None:  # it saturates instead
-            limit = jnp.minimum(limit, jnp.maximum(0.95 * attempts, 3 * activity.driven))
-        return activity, activity.drawn > limit
-
-
-class Runaways(NamedTuple):
-    """How often each neuron has run away, and in which row of the design it first did."""
-
-    times: Int[Any, "repeat neuron"]
-    first: Int[Any, "repeat neuron"]
-
-    def plus(self, away: Bool[Array, "repeat neuron"], row: Any) -> "Runaways":
-        """With one more bin."""
-        return Runaways(
-            self.times + away, jax.lax.select(self.times == 0, row + 0 * self.first, self.first)
-        )
