@@ -1,4 +1,3 @@
-import gc
 import os
 
 import jax
@@ -9,7 +8,6 @@ from examples import public_data
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-gc.set_threshold(100_000, 50, 50)  # tracing makes so many objects that collection slows it
 
 
 @pytest.fixture(scope="session")

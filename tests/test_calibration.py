@@ -9,6 +9,8 @@ import neurojax as nj
 from neurojax.bases import BSpline, Lags, LogCosine, Polynomial
 from neurojax.cli.demo import simulate_population
 
+pytestmark = pytest.mark.slow
+
 REPEATS = 1500
 
 

@@ -28,6 +28,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_held_out_gradients_match_finite_differences_of_the_fit(name, x64):
     counts, x = tuned(2000)
     train, test = binned(counts * (1 + np.arange(2000)[:, None] % 3), x=x).split(0.5)

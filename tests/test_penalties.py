@@ -163,6 +163,7 @@ def test_a_lasso_path_starts_at_zero_and_matches_separate_fits():
     assert [each.strengths["x"][0] for each in given_order.fits] == [2, 50]
 
 
+@pytest.mark.slow
 def test_cross_validation_chooses_a_lasso_strength_that_predicts_well():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((6000, 60))
@@ -228,6 +229,7 @@ def test_another_optimizer_gets_the_same_strengths():
         fit(nj.Linear("x", penalty=nj.Lasso(1.0)), binned(counts, x=x), optimizer=optax.adam(0.05))
 
 
+@pytest.mark.slow
 def test_the_default_scores_like_the_best_single_strength_on_motor_cortex(data):
     counts, velocity = data.motor_cortex()
     train, test = nj.Recording.from_bins(

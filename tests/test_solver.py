@@ -40,6 +40,7 @@ def assert_at_optimum(result, most=25):
         ("track_coupled", 1),
     ],
 )
+@pytest.mark.slow
 def test_real_recordings(data, name, scale):
     workload = WORKLOADS[name](scale, 0)
     assert_at_optimum(nj.fit(workload.model, workload.recording()))
@@ -145,6 +146,7 @@ def test_a_fit_that_stops_short_says_so(options, word):
     assert np.isfinite(result.log_likelihood()).all()
 
 
+@pytest.mark.slow
 def test_refits_of_unequal_length_compile_little_and_keep_nothing():
     rng, compiled = np.random.default_rng(0), []
 

@@ -35,7 +35,7 @@ def draw(process: Process, seed: int, chunks: Sequence[int]) -> Iterator[tuple[D
     activity = Activity(np.zeros(lanes), np.zeros(lanes[1]))
     state = State(pending, np.ones(lanes, np.float32), activity, Runaways.none(lanes))
     if isinstance(process.family, Renewal):  # room for a chunk's spikes, which grows if need be
-        typical = np.exp(min(np.max(process.params.get("intercept", -4.0)), 3))
+        typical = np.exp(min(np.asarray(process.params.get("intercept", -4.0)).max(), 3))
         room = power_of_two(3 * typical * process.closes.shape[1] + 32)
         waits = np.full(lanes, np.nan)
     for index in map(np.int32, chunks):
