@@ -49,6 +49,13 @@ def jobs(n_bins, n_neurons, seed):
         "smooth, 8 x 8": fit(nj.Smooth("x", BSpline(8))),
         "filter, 2 x 12": fit(nj.Filter("x", BSpline(12, span=0.5))),
         "peristimulus": fit(nj.Peristimulus(Indicators(10)), data=trials),
+        "renewal": fit(None, nj.Renewal()),
+        "renewal, short trials": fit(None, nj.Renewal(), data=trials),
+        "renewal, linear": fit(nj.Linear("x"), nj.Renewal()),
+        "renewal, coupled": fit(coupled, nj.Renewal()),
+        "simulate": partial(nj.simulate, result),
+        "time_rescaling": partial(nj.time_rescaling, result, test),
+        "residuals": partial(nj.residuals, result, test),
         "score": partial(result.score, test),
         "predict": partial(result.predict, test),
         "gradient": lambda: jax.block_until_ready(gradient(result.params, result.bind())),
@@ -63,6 +70,7 @@ def seconds(job):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the jobs that start with one of these")
     parser.add_argument("--scale", type=float, default=1, help="share of 500,000 bins")
     parser.add_argument("--neurons", type=int, default=47)
     parser.add_argument("--seed", type=int, default=0)
@@ -71,7 +79,7 @@ def main():
     n_bins = round(50_000 * options.scale)
     short, long = (jobs(n, options.neurons, options.seed) for n in (n_bins, 10 * n_bins))
     print(f"{options.neurons} neurons; seconds at {n_bins} bins, cold and warm, then at ten times")
-    for name in short:
+    for name in (name for name in short if name.startswith(tuple(options.names) or "")):
         times = [seconds(job) for job in (short[name], short[name], long[name], long[name])]
         cells = "".join(f"{value:9.3f}" for value in times)
         print(f"{name:22}{cells}{times[3] / times[1]:7.1f}x", flush=True)

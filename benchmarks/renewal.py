@@ -22,7 +22,7 @@ PEERS = {
 CENSORED = 20  # neurons that SciPy's slow fit is timed on
 
 
-def best(job, runs=7):
+def best(job, runs=20):
     job()
     return min(timeit.repeat(job, number=1, repeat=runs))
 

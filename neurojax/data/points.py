@@ -8,12 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from neurojax.data.binning import Bins
+from neurojax.data.ragged import ranks
 from neurojax.data.responses import Coverage, SparseResponses
-
-
-def ranks(counts: Int[np.ndarray, " group"]) -> Int[np.ndarray, " member"]:
-    """0 to `count - 1` for each group in turn."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def grid_step(intervals: Float[np.ndarray, " interval"]) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int, Real
 
 from neurojax.data.binning import Bins
-from neurojax.data.points import ranks
+from neurojax.data.ragged import ranks
 from neurojax.data.recording import Recording
 
 CHUNK = 2**16  # numbers worked on at once; so few stay in the cache

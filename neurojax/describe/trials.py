@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
-from neurojax.data.points import Points, ranks
+from neurojax.data.points import Points
+from neurojax.data.ragged import ranks
 from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses
 from neurojax.data.signals import Events, Track

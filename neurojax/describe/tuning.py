@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from neurojax.data.points import ranks
+from neurojax.data.ragged import members
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import as_bins, check_size, ratio, rounding
 from neurojax.describe.trains import observed_alike, trains_of
@@ -87,7 +87,7 @@ def tuning_curve(
         first, stop = (ends - rec.span.start for ends in trains[neurons[0]][2:4])
         lengths = stop - first
         whole = lengths.sum() == len(cells)
-        seen = cells if whole else cells[np.repeat(first, lengths) + ranks(lengths)]
+        seen = cells if whole else cells[members(first, first + lengths)]
         occupancy[neurons] = np.bincount(seen, None, size) * rec.dt
     inner = (slice(None), *[slice(-1)] * n)
     counts, occupancy = counts.reshape(-1, *padded)[inner], occupancy.reshape(-1, *padded)[inner]

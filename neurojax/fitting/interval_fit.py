@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from neurojax.core import laws
 from neurojax.core.laws import Law
+from neurojax.data.ragged import sums
 from neurojax.data.recording import Recording
 from neurojax.fitting.device import compiled, elementwise, exact_arithmetic
 from neurojax.fitting.reports import some_units
@@ -21,7 +22,7 @@ from neurojax.fitting.solver import stationary
 from neurojax.fitting.solver.stationary import Estimate
 from neurojax.messages import warn
 from neurojax.model.families import Renewal
-from neurojax.model.segments import Intervals, Segments, sums
+from neurojax.model.segments import Intervals, Segments
 from neurojax.table import Table, labels
 
 _METHODS = {"likelihood": stationary.by_likelihood, "moments": stationary.by_moments}
@@ -112,9 +113,8 @@ def fit_intervals(
     ids, intervals, resolution = (
         _recorded(data, law) if isinstance(data, Recording) else _given(data)
     )
-    closed_form = not intervals.all.open.size and (kind, method) != (laws.Gamma, "likelihood")
     with exact_arithmetic():
-        estimate = _METHODS[method](kind, intervals, rough=closed_form)
+        estimate = _METHODS[method](kind, intervals, rough=not intervals.all.open.size)
     known = estimate.converged & (estimate.shaped if kind.shape_name else estimate.active)
     if method == "moments":
         known &= estimate.n_intervals > 0

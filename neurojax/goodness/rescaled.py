@@ -17,13 +17,14 @@ from jaxtyping import Array, Bool, Float, Int
 from neurojax.core import likelihoods
 from neurojax.core.design import Chunk
 from neurojax.core.laws import Law
-from neurojax.data.points import Points, ranks
+from neurojax.data.points import Points
+from neurojax.data.ragged import members, ranks, search_each, sums
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
 from neurojax.fitting.device import elementwise
 from neurojax.model.families import Family
 from neurojax.model.problem import Params, Problem
-from neurojax.model.segments import Intervals, search_each, sums
+from neurojax.model.segments import Intervals
 
 _MARKED = 2000  # of a neuron's intervals, at the least, if it has so many
 
@@ -173,7 +174,7 @@ def _at_spikes(
         for (where, edges), arrays, into in zip(spikes, results[1:], found, strict=True):
             ends = np.c_[[chunks.start, chunks.stop]] * size
             first, stop = search_each(where, edges, np.tile(np.arange(n), (2, 1)), ends)
-            some = first.repeat(stop - first) + ranks(stop - first)
+            some = members(first, stop)
             chunk, place = np.divmod(where[some] - chunks.start * size, size)
             index = (chunk * n + np.arange(n).repeat(stop - first)) * size + place
             for values, array in zip(into, arrays, strict=True):

@@ -1,5 +1,6 @@
 """Residuals of each kind, bin by bin or summed over windows."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -21,6 +22,7 @@ from neurojax.model.problem import Problem
 
 Kind = Literal["pearson", "point_process", "deviance", "quantile"]
 Values = Float[np.ndarray, "time neuron"]
+_BLOCK = 2**16
 
 
 class Residuals(NamedTuple):
@@ -57,33 +59,56 @@ def residuals(
             f'Over windows, or for a renewal model, kind is "point_process" or "pearson"; got '
             f"{kind!r}. A renewal model's quantiles are its rescaled intervals: see time_rescaling."
         )
-    starts, response = _starts(rec, window), rec.responses
-    mean = evaluation.predict(problem, fit.params, fit.status != "unobserved")
-    scored = ~np.isnan(mean + response)
-    mean, response = np.where(scored, mean, 0), np.where(scored, response, 0)
+    starts = _starts(rec, window)
+    means = evaluation.predict(problem, fit.params, fit.status != "unobserved")
     attempts = rec.signal(name).reshape(-1, 1) if (name := family.attempts_signal) else None
     extra = {name: fit.params[name] for name in family.extra_parameters}
+    given = None  # a renewal model's expected counts, or the draws for quantiles
+    if problem.segments is not None:
+        given = _compensator(problem, fit, np.nan_to_num(means + 0 * rec.responses), starts)
+    elif kind == "quantile" and family.counts:
+        edges, counts = np.arange(rec.n_neurons + 1) * rec.n_bins, rec.responses.T.ravel()
+        given = uniforms(counts, edges, whole_number(seed, "seed")).reshape(rec.n_neurons, -1).T
 
-    def summed(values: np.ndarray) -> np.ndarray:
-        return values if window is None else np.add.reduceat(values, starts)
+    values, edges = np.empty((len(starts), rec.n_neurons)), np.append(starts, rec.n_bins)
+    step = max(_BLOCK * len(starts) // means.size, 1)
+    for first in range(0, len(starts), step):
+        cuts, windows = edges[first : first + step + 1], np.s_[first : first + step]
+        bins, part = np.s_[cuts[0] : cuts[-1]], replace(rec, span=rec.span[cuts[0] : cuts[-1]])
+        block = _Block(part.responses, means[bins], None if attempts is None else attempts[bins])
+        inputs = family, extra, cuts[:-1] - cuts[0], None if given is None else given[windows]
+        values[windows] = block.residuals(kind, *inputs)
+    return Residuals(np.add.reduceat(rec.times, starts) / np.diff(edges), values)
 
-    if kind == "deviance":
-        values = elementwise(
-            _deviance, family.with_link(links.identity), mean, response, attempts, extra
-        )
-    elif not family.counts and kind == "quantile":
-        values = (response - mean) / np.sqrt(family.noise(extra))
-    elif kind == "quantile":
-        values = _quantiles(
-            response, mean, family.dispersion(attempts, extra), whole_number(seed, "seed")
-        )
-    else:
-        expected = _compensator(problem, fit, mean, starts) if problem.segments else summed(mean)
-        values = summed(response) - expected
-        if kind == "pearson":  # a renewal model's variance is, on average, its terms' rate
-            values /= np.sqrt(summed(family.variance(mean, attempts, extra) * scored).clip(1e-300))
-    times = np.add.reduceat(rec.times, starts) / np.diff(starts, append=rec.n_bins)
-    return Residuals(times, np.where(summed(scored), values, np.nan))
+
+class _Block(NamedTuple):
+    """Some bins, so few that the work on them stays in the cache."""
+
+    response: Values
+    mean: Values
+    attempts: Any
+
+    def residuals(
+        self, kind: Kind, family: Family, extra: Any, starts: np.ndarray, given: Any
+    ) -> Values:
+        """For the windows at `starts`."""
+        scored = ~np.isnan(self.mean + self.response)
+        response, mean = np.where(scored, self.response, 0), np.where(scored, self.mean, 0)
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return values if len(starts) == len(values) else np.add.reduceat(values, starts)
+
+        if kind == "deviance":
+            unlinked = family.with_link(links.identity)
+            values = elementwise(_deviance, unlinked, mean, response, self.attempts, extra)
+        elif kind == "quantile" and family.counts:
+            values = _quantiles(response, mean, family.dispersion(self.attempts, extra), given)
+        else:
+            values = summed(response) - (summed(mean) if given is None else given)
+            if kind != "point_process":  # a renewal model's variance is, on average, its rate
+                variance = summed(family.variance(mean, self.attempts, extra) * scored)
+                values /= np.sqrt(variance.clip(1e-300))
+        return np.where(summed(scored), values, np.nan)
 
 
 def _starts(rec: Recording, window: float | None) -> Int[np.ndarray, " window"]:
@@ -105,8 +130,8 @@ def _deviance(family: Family, mean: Array, response: Array, attempts: Any, extra
     return jnp.sign(response - mean) * jnp.sqrt(2 * jnp.maximum(perfect - fitted, 0))
 
 
-def _quantiles(counts: Values, mean: Values, dispersion: Any, seed: int) -> Values:
-    """Dunn and Smyth's, each from its nearer tail."""
+def _quantiles(counts: Values, mean: Values, dispersion: Any, share: Values) -> Values:
+    """Dunn and Smyth's, a `share` of the way through each count's step, from the nearer tail."""
     a = np.broadcast_to(0.0 if dispersion is None else dispersion, mean.shape)
 
     def tails(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,8 +149,6 @@ def _quantiles(counts: Values, mean: Values, dispersion: Any, seed: int) -> Valu
             fewer[at] = np.where(others > 0, special.betainc(others, y[at], 1 - chance), 1)
         return fewer, more
 
-    edges = np.arange(mean.shape[1] + 1) * len(mean)
-    share = uniforms(counts.T.ravel(), edges, seed).reshape(-1, len(mean)).T
     below, above = (
         low + share * (high - low)
         for low, high in zip(tails(counts), tails(counts + 1), strict=True)

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.laws import Law
-from neurojax.data.points import Stretches, ranks
+from neurojax.data.points import Stretches
+from neurojax.data.ragged import members, search_each, sums
 from neurojax.data.recording import Recording
 from neurojax.model.binding import power_of_two
 
@@ -83,13 +84,6 @@ class Intervals(NamedTuple):
     def duration(self) -> Float[np.ndarray, " neuron"]:
         """Each neuron's."""
         return sums(self.all.lengths, self.edges)
-
-
-def sums(values: np.ndarray, edges: Int[np.ndarray, " group+1"]) -> Float[np.ndarray, " group"]:
-    """Of consecutive groups, which may be empty."""
-    totals, some = np.zeros(len(edges) - 1), np.diff(edges) > 0
-    totals[some] = np.add.reduceat(values, edges[:-1][some])
-    return totals
 
 
 class Knots(NamedTuple):
@@ -181,7 +175,7 @@ class Segments(eqx.Module):
         low, high = (search_each(bins, edges, neurons, ends) for ends in (first, stop))
         starts = np.r_[0, np.cumsum(high - low + 1)]
         if starts[-1] - len(low) < len(bins):
-            inside = np.repeat(low, high - low) + ranks(high - low)
+            inside = members(low, high)
             bins, phases = bins[inside], phases[inside]
         edges = starts[np.searchsorted(neurons, np.arange(n + 1))]
         size, last = starts[-1], starts[1:] - 1
@@ -205,7 +199,7 @@ class Segments(eqx.Module):
         ends[:size] = (spike[:size] | renews).view(np.int8) + spike[1 : size + 1]
         opened = np.flatnonzero(ends[:size] < 2)
         counts = np.diff(np.searchsorted(opened, edges))
-        places = np.full((n, power_of_two(counts.max())), -1, np.int32)
+        places = np.full((n, _rounded_up(counts.max(), 2)), -1, np.int32)
         places[np.arange(places.shape[1]) < counts[:, None]] = opened - edges[:-1].repeat(counts)
 
         if rows[-1] >= len(rows):
@@ -253,19 +247,7 @@ class Segments(eqx.Module):
         return Knots(first - firsts[neuron, 0], count, rows % self.chunk, phases, spike & real)
 
 
-def search_each(
-    values: np.ndarray, edges: np.ndarray, owners: np.ndarray, wanted: np.ndarray
-) -> Any:
-    """`searchsorted` for each of `wanted`, within its owner's sorted part of `values`."""
-    low, high = edges[owners], edges[owners + 1]
-    for _ in range(int(np.diff(edges).max()).bit_length()):
-        middle = (low + high) >> 1
-        after = (values.take(middle, mode="clip") < wanted) & (middle < high)
-        low, high = np.where(after, middle + 1, low), np.where(after, high, middle)
-    return low
-
-
-def _rounded_up(size: int) -> int:
+def _rounded_up(size: int, least: int = 256) -> int:
     """To one of a few sizes, so that like recordings share their compiled programs."""
-    step = max(power_of_two(size) // 8, 256)
-    return int(-(-size // step) * step)
+    step = max(power_of_two(size) // 8, least)
+    return int(max(-(-size // step), 1) * step)

@@ -1,6 +1,6 @@
 """Renewal processes of constant rate, fitted from their intervals alone, with no pass over bins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,15 +9,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from scipy import special
 
 from neurojax.core.laws import Gamma, InverseGaussian, Law, LogNormal
+from neurojax.data.ragged import sums
 from neurojax.fitting.device import compiled, in_threads
-from neurojax.model.segments import Intervals, sums
+from neurojax.fitting.solver.passes import padded, rows_of
+from neurojax.model.segments import Intervals
 
 LEAST_INTERVALS = 3  # to estimate a shape from
 _LEAST_CV = 1e-4  # in a train that is more regular, the likelihood may have no maximum
 _MOST_STEPS, _TOLERANCE = 200, 1e-6
-_BLOCK = 2**16  # intervals at a time, so that their statistics stay in the cache
+_BLOCK, _OPEN = 2**17, 2**9  # whole and open intervals at a time, so that they stay in the cache
 
 
 class Estimate(NamedTuple):
@@ -42,12 +45,11 @@ class Estimate(NamedTuple):
 def by_likelihood(law: type[Law], intervals: Intervals, rough: bool = False) -> Estimate:
     """Maximum likelihood, open segments included.
 
-    A `rough` one is the closed form for the whole intervals, and has no covariance. It is exact if
-    there are no others; but for the gamma law, whose shape it gives to 1.5%.
+    A `rough` one is that of the whole intervals alone, and has no covariance.
     """
     # The likelihood of a sample depends on two statistics, so two intervals can stand for it.
     if law is LogNormal:
-        n, (centre, squares) = _means(intervals, lambda x: (logs := np.log(x), logs * logs))
+        n, (centre, squares) = _means(intervals, _logs_then_squares)
         squares = (squares - centre**2).clip(_LEAST_CV**2)
         pair = np.exp(centre + np.outer([-1, 1], np.sqrt(squares)))
         mean, squared_cv = np.exp(centre + squares / 2), np.expm1(squares)
@@ -58,7 +60,7 @@ def by_likelihood(law: type[Law], intervals: Intervals, rough: bool = False) -> 
     elif law is Gamma:
         n, (mean, logs) = _means(intervals, lambda x: (x, np.log(x)))
         gap = (np.log(mean) - logs).clip(_LEAST_CV**2 / 2)
-        squared_cv = 12 * gap / (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap))
+        squared_cv = 1 / _gamma_shape(gap)
         pair = _pair(mean, np.exp(-2 * gap))
     else:
         n, (mean,) = _means(intervals, lambda x: (x,))
@@ -76,6 +78,20 @@ def by_moments(law: type[Law], intervals: Intervals, rough: bool = False) -> Est
     return _estimate(method, law, intervals, n, powers[0], squared_cv, np.where(n > 0, powers, 1).T)
 
 
+def _logs_then_squares(x: np.ndarray) -> Iterator[np.ndarray]:
+    yield (logs := np.log(x))
+    yield np.square(logs, out=logs)
+
+
+def _gamma_shape(gap: np.ndarray) -> np.ndarray:
+    """The root of `log(k) - digamma(k) = gap`, by correcting a formula that is right to 1.5%."""
+    aim = gap
+    for _ in range(7):
+        shape = (3 - aim + np.sqrt((aim - 3) ** 2 + 24 * aim)) / (12 * aim)
+        aim = aim + gap - np.log(shape) + special.digamma(shape)
+    return shape
+
+
 def _pair(mean: np.ndarray, product: np.ndarray) -> Float[np.ndarray, "2 neuron"]:
     """The two numbers with this mean whose product, over the mean's square, is as given."""
     greater = 1 + np.sqrt(1 - product)
@@ -83,7 +99,7 @@ def _pair(mean: np.ndarray, product: np.ndarray) -> Float[np.ndarray, "2 neuron"
 
 
 def _means(
-    intervals: Intervals, statistics: Callable[[np.ndarray], tuple[np.ndarray, ...]]
+    intervals: Intervals, statistics: Callable[[np.ndarray], Iterable[np.ndarray]]
 ) -> tuple[Int[np.ndarray, " neuron"], Float[np.ndarray, "statistic neuron"]]:
     """The number of whole intervals, and their means, for a few neurons at a time."""
     (lengths, _, ends, opened), edges = intervals
@@ -120,8 +136,15 @@ def _estimate(
     free = np.column_stack([n_spikes > 0, shaped])
     if method is None:
         return Estimate(start, None, n > 0, n_spikes > 0, shaped, n)
-    data = n, summary, lengths, opened, closed
-    logs, covariance, converged = jax.device_get(_newton(method, law, start, free, data))
+    inputs = start, free, (n, summary, lengths, opened, closed)
+    size = int(np.clip(_OPEN // max(lengths.shape[1], 1), 1, len(n)))
+
+    def solve(first: int) -> Any:
+        some = rows_of(inputs, padded(np.arange(first, len(n)), size))
+        return jax.device_get(_newton(method, law, *some))
+
+    parts = zip(*in_threads(solve, range(0, len(n), size)), strict=True)
+    logs, covariance, converged = (np.concatenate(part)[: len(n)] for part in parts)
     return Estimate(logs, covariance, converged, n_spikes > 0, shaped, n)
 
 
