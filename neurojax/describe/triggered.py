@@ -71,7 +71,7 @@ def spike_triggered_average(
     baseline = ratio(uses @ centred, uses @ known)
     centred -= known * np.nan_to_num(baseline)
     n, total, squares = np.zeros((3, *shape))
-    chunk, whole = 4 * CHUNK // n[0].size + 1, known[:-1].all()
+    chunk, whole = CHUNK // 2 // n[0].size + 1, known[:-1].all()
     for neuron, train in enumerate(trains):
         own, epoch = train.stretch(), epoch_of(rec.bins, train.first)
         low, high = place(train.opens, epoch, 1 - _EARLY)[own], place(train.closes, epoch)[own]

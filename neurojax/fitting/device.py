@@ -94,8 +94,8 @@ def total_over(parts: Sequence[Any], function: Callable[..., Any], *arguments: A
 
 def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`function` of each item, under `exact_arithmetic`, with a run of them for each thread."""
-    share = -(-len(items) // Device.default().threads)
-    runs = [items[first : first + share] for first in range(0, len(items), share)]
+    share = max(-(-len(items) // Device.default().threads), 1)
+    runs = [items[first : first + share] for first in range(0, len(items) or 1, share)]
     with exact_arithmetic():
         return [x for run in for_each(runs, lambda run: list(map(function, run))) for x in run]
 

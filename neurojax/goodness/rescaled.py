@@ -21,7 +21,7 @@ from neurojax.data.points import Points
 from neurojax.data.ragged import members, ranks, search_each, sums
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
-from neurojax.fitting.device import elementwise
+from neurojax.fitting.device import elementwise, in_threads
 from neurojax.model.families import Family
 from neurojax.model.problem import Params, Problem
 from neurojax.model.segments import Intervals
@@ -44,10 +44,14 @@ class Rescaled(NamedTuple):
 
 
 def uniforms(keys: np.ndarray, edges: np.ndarray, seed: int) -> Float[np.ndarray, " key"]:
-    """Each neuron's are seeded by its own keys, so they depend on nothing else in the recording."""
-    parts = (np.ascontiguousarray(keys[first:stop]) for first, stop in pairwise(edges))
-    rngs = ((np.random.default_rng([seed, zlib.crc32(part.data)]), len(part)) for part in parts)
-    return np.concatenate([rng.random(n) for rng, n in rngs])
+    """One for each of the neurons' keys."""
+    return np.concatenate([_uniforms(keys[first:stop], seed) for first, stop in pairwise(edges)])
+
+
+def _uniforms(keys: np.ndarray, seed: int) -> Float[np.ndarray, " key"]:
+    """A neuron's are seeded by its own keys, so they depend on nothing else in the recording."""
+    salt = zlib.crc32(np.ascontiguousarray(keys).data)
+    return np.random.default_rng([seed, salt]).random(len(keys))
 
 
 def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Rescaled:
@@ -60,25 +64,30 @@ def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Re
     bins, edges, marked = points.bins - rec.span.start, points.edges, _marked(points.edges)
     (before, mean, *dispersions), columns = _at_spikes(problem, params, points, bins, marked)
     dispersion, slopes = dispersions[0] if dispersions else None, columns[0]
-    first = np.zeros(len(bins) + 1, dtype=bool)  # of its neuron
-    first[edges] = True
-    later = (np.diff(bins, prepend=-1) == 0) & ~first[:-1]  # in its bin
-    groups = np.cumsum(~later)
-    phases = np.sort(groups + uniforms(bins, edges, seed)) - groups
+    elapsed, intervals = np.empty((2, len(bins)))
+    neurons = [np.s_[first:stop] for first, stop in pairwise(edges) if first < stop]
+
+    def place(own: slice) -> None:
+        ordered = np.sort(bins[own] + _uniforms(bins[own], seed))
+        elapsed[own] = (ordered - bins[own]) * mean[own]
 
     def hazard(means: np.ndarray) -> np.ndarray:
         return means if dispersion is None else elementwise(_hazard, means, dispersion)
 
-    within = hazard(mean * phases)
+    in_threads(place, neurons)
+    within, firsts = hazard(elapsed), edges[:-1][np.diff(edges) > 0]
     before += within
-    intervals = np.diff(before, prepend=0)
-    intervals[first[:-1]] = before[first[:-1]]
+    np.subtract(before[1:], before[:-1], out=intervals[1:])
+    intervals[firsts] = before[firsts]
     marks = slopes[:, None] * np.column_stack([np.ones(len(marked)), *columns[1:]])
     if dispersion is not None:
-        earlier = ranks(np.bincount(groups))
+        follows = np.ones(len(bins), dtype=bool)
+        follows[firsts] = False
+        later = follows & (np.diff(bins, prepend=-1) == 0)  # in its bin
+        earlier = ranks(np.bincount(np.cumsum(~later)))
         until = np.where(np.roll(later, -1), np.roll(within, -1), hazard(mean))
-        intervals += np.roll(dispersion * (earlier + 1) * (until - within), 1) * ~first[:-1]
-        a, j, elapsed = (values[marked] for values in (dispersion, earlier, mean * phases))
+        intervals += np.roll(dispersion * (earlier + 1) * (until - within), 1) * follows
+        a, j, elapsed = (values[marked] for values in (dispersion, earlier, elapsed))
         marks /= (1 + a * elapsed).clip(1e-12)[:, None]
         if problem.family.searched:
             marks = np.c_[marks, (j / (1 + a * j) - elapsed / (1 + a * elapsed)) * (a > 0)]
@@ -88,7 +97,7 @@ def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Re
     if any(term.penalty for term in layout.with_role("own")):
         penalty, focus = layout.penalty(), np.s_[: 1 + layout.n_own]
         known[:, focus, focus] = [penalty.matrix(each, focus) for each in layout.strengths()]
-    return Rescaled(intervals.clip(0), edges, marked, marks, known)
+    return Rescaled(intervals.clip(0, out=intervals), edges, marked, marks, known)
 
 
 def of_renewal(law: Law, rescaled: Intervals, jitter: Any = None) -> Rescaled:

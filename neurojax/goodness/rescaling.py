@@ -15,7 +15,7 @@ from neurojax.data.arrays import whole_number
 from neurojax.data.points import grid_step
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
-from neurojax.fitting.device import quiet_blas
+from neurojax.fitting.device import in_threads, quiet_blas
 from neurojax.fitting.interval_fit import IntervalFit
 from neurojax.fitting.result import Fit
 from neurojax.goodness import kolmogorov, rescaled
@@ -186,18 +186,18 @@ def _tested(
         found.intervals[a:b][: b * ok]
         for (a, b), ok in zip(pairwise(found.edges), fitted, strict=True)
     ]
-    ks, nulls = np.full(len(each), np.nan), np.tile([0.0, 1.0], (len(each), 1))
     cuts = np.searchsorted(found.marked, found.edges)
+
+    def test(neuron: int) -> tuple[float, float, float]:
+        if not (n := len(each[neuron])):
+            return np.nan, 0.0, 1.0
+        gaps = np.expm1(-np.sort(each[neuron])) + np.arange(n) / n
+        some = np.s_[cuts[neuron] : cuts[neuron + 1]]
+        marks = found.marks[some][np.argsort(found.intervals[found.marked[some]])]
+        null = kolmogorov.null(marks, found.known[neuron] * len(marks) / n, effects[neuron])
+        return max(gaps.max() + 1 / n, -gaps.min()), *null
+
     with quiet_blas():
-        for neuron, z in enumerate(each):
-            if n := len(z):
-                gaps = np.expm1(-np.sort(z)) + np.arange(n) / n
-                ks[neuron] = max(gaps.max() + 1 / n, -gaps.min())
-                some = np.s_[cuts[neuron] : cuts[neuron + 1]]
-                marks = found.marks[some][np.argsort(found.intervals[found.marked[some]])]
-                known = found.known[neuron] * len(marks) / n
-                nulls[neuron] = kolmogorov.null(marks, known, effects[neuron])
-    null = Null(*nulls.T)
-    return TimeRescaling(
-        ks, null.p_value(ks, np.array(list(map(len, each)))), each, list(ids), null
-    )
+        ks, offset, slope = np.transpose(in_threads(test, range(len(each))))
+    null, counts = Null(offset, slope), np.array(list(map(len, each)))
+    return TimeRescaling(ks, null.p_value(ks, counts), each, list(ids), null)
