@@ -72,6 +72,7 @@ def spike_triggered_average(
     centred -= known * np.nan_to_num(baseline)
     n, total, squares = np.zeros((3, *shape))
     chunk, whole = CHUNK // 2 // n[0].size + 1, known[:-1].all()
+    direct = np.array_equal(rows, np.arange(len(rows)))
     for neuron, train in enumerate(trains):
         own, epoch = train.stretch(), epoch_of(rec.bins, train.first)
         low, high = place(train.opens, epoch, 1 - _EARLY)[own], place(train.closes, epoch)[own]
@@ -79,7 +80,7 @@ def spike_triggered_average(
         for a in range(0, len(index), chunk):
             part = np.s_[a : a + chunk, None]
             when = index[part] - lags
-            read = rows.take(when, mode="clip")
+            read = when if direct else rows.take(when, mode="clip")
             read[(when < low[part]) | (when >= high[part])] = -1
             values = centred.take(read, axis=0)
             n[neuron] += (read[..., None] >= 0 if whole else known.take(read, axis=0)).sum(axis=0)

@@ -106,7 +106,7 @@ def of_renewal(law: Law, rescaled: Intervals, jitter: Any = None) -> Rescaled:
     The wait for an epoch's first spike is left out, so nothing is assumed of how the train began.
     """
     train, closed = rescaled.all, rescaled.closed
-    opened, owners = train.ends > closed, np.arange(len(rescaled.edges) - 1)
+    opened = train.ends > closed
     each = jax.tree.map(lambda values: values.repeat(np.diff(rescaled.edges)), law)
     lengths = train.lengths if jitter is None else np.abs(train.lengths + jitter * opened * closed)
     hazards = -elementwise(type(law).log_survival, each, lengths) * opened
@@ -120,13 +120,8 @@ def of_renewal(law: Law, rescaled: Intervals, jitter: Any = None) -> Rescaled:
         return np.column_stack(elementwise(function, *some))[:, : 1 + bool(law.shape_name)]
 
     marked, waits = _marked(edges), np.flatnonzero(~opened)
-    scores, known = slopes(_wait_scores, waits), np.zeros((len(owners), 2, 2))
-    known = known[:, : scores.shape[1], : scores.shape[1]]
-    np.add.at(
-        known,
-        np.searchsorted(rescaled.edges, waits, "right") - 1,
-        scores[..., None] * scores[:, None],
-    )
+    by_neuron = np.split(slopes(_wait_scores, waits), np.searchsorted(waits, rescaled.edges[1:-1]))
+    known = np.array([scores.T @ scores for scores in by_neuron])
     return Rescaled(intervals, edges, marked, slopes(_hazard_marks, whole[marked]), known)
 
 
