@@ -12,7 +12,7 @@ from statsmodels.tsa.stattools import pacf
 
 import neurojax as nj
 from neurojax import describe
-from neurojax.describe.variability import count_intervals
+from neurojax.describe.variability import count_intervals, gaps_of, interval_densities
 
 EPOCHS = np.array([(0, 120), (120, 200), (230, 400)])  # in ticks of 1 ms; two abut
 OBSERVED = {0: [(0, 400)], 1: [(20, 150), (160, 300)], 2: [(0, 400)], 3: [], 4: [(0, 400)]}
@@ -207,7 +207,7 @@ def test_ragged_trials_and_splits():
     alone = nj.Recording.from_bins([counts[1][5:], *counts[2:]], dt=0.01)
     for describe_it in (
         lambda r: describe.autocorrelogram(r).rate,
-        lambda r: count_intervals(r, 50).density,
+        lambda r: interval_densities(*count_intervals(r, gaps_of(r), 50)),
         lambda r: describe.reflection_coefficients(r, 4).coefficients,
         lambda r: describe.fano_factor(r, 0.03).fano,
     ):
@@ -234,7 +234,7 @@ def test_counts_in_bins_give_flat_results_without_aliasing():
     found = describe.cross_correlogram(rec, 0.3)
     assert_allclose(found.lags, np.arange(-36, 36) / 120, atol=1e-12)
     assert_allclose(found.rate / found.chance[..., None], 1, rtol=0.1)
-    steps = np.diff(count_intervals(rec, 50).edges) * 120
+    steps = np.diff(count_intervals(rec, gaps_of(rec), 50)[0]) * 120
     assert_allclose(steps, steps.round())
 
 

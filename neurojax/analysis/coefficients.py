@@ -26,12 +26,10 @@ def coefficient_table(
     z, tails = np.full((2, *errors.shape), np.nan)
     sparse = layout.where(lambda term: term.sparse)
     rough = layout.where(lambda term: term.penalty and term.penalty.roughness is not None)
-    rough |= layout.shape
-    for _, weights in layout.learned:
-        rough[weights] = True
+    untested = rough | layout.where(lambda term: term.is_module or term.is_shape)
     for n, posterior in enumerate(fit.posteriors(information, cluster)):
         known = np.isfinite(posterior.variances) | (sparse & (np.diag(posterior.inverse) > 0))
-        tested = where[(known & ~rough)[where]]
+        tested = where[(known & ~untested)[where]]
         statistic, shares, estimate, *_ = tester.each(n, posterior, tested[:, None])
         z[n, tested] = np.sign(estimate[:, 0]) * np.sqrt(statistic / shares[:, 0].clip(1e-6))
         tails[n, tested] = p_value(statistic, shares, posterior.n_clusters)

@@ -14,7 +14,6 @@ from neurojax.fitting.result import Fit
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.messages import listing, warn
 from neurojax.model.families import NegativeBinomial, Poisson, Renewal
-from neurojax.model.features import Learned
 from neurojax.model.layout import Layout
 from neurojax.model.penalties import FrozenPenalty
 
@@ -99,9 +98,7 @@ def _tested(fit: Fit, names: tuple[str, ...]) -> np.ndarray:
             "A law's shape cannot be zero. To test a gamma law against Poisson spikes, pass "
             'likelihood_ratio_test a fit of Renewal("exponential") too.'
         )
-    if learned := [
-        n for n in names if n != "intercept" and isinstance(fit.layout[n].feature, Learned)
-    ]:
+    if learned := [n for n in names if n != "intercept" and fit.layout[n].is_module]:
         raise ValueError(
             f"Term {learned[0]!r} is a module, whose weights mean nothing if it has no effect, so "
             "no χ² law holds. Compare it on held-out data, or use delta_method."

@@ -96,9 +96,13 @@ class Bins:
         centres += np.repeat(self.epochs[:, 0], self.lengths)
         return centres
 
+    def epoch_of(self, bins: Int[np.ndarray, " *shape"]) -> Int[np.ndarray, " *shape"]:
+        """The epoch that each of some bins is in."""
+        return np.searchsorted(self.edges, bins, side="right") - 1
+
     def starts(self, bins: Int[np.ndarray, " *shape"]) -> Float[np.ndarray, " *shape"]:
         """The time at which each of some bins starts, in seconds."""
-        epoch = np.searchsorted(self.edges, bins, side="right") - 1 if len(self.epochs) > 1 else 0
+        epoch = self.epoch_of(bins) if len(self.epochs) > 1 else 0
         return self.epochs[epoch, 0] + (bins - self.edges[epoch]) * self.dt
 
     def locate(

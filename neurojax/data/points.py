@@ -1,5 +1,6 @@
 """Spikes as points in time, and the unbroken stretches in which each neuron was observed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -48,6 +49,12 @@ class Points:
         where, phases = np.repeat(first + where, each), (ranks(each) + 0.5) / np.repeat(each, each)
         edges = np.r_[0, np.cumsum(counts.sum(axis=0, dtype=np.int64))]
         return cls(bins.starts(where) + phases * bins.dt, where, edges)
+
+    @classmethod
+    def joined(cls, times: Sequence[np.ndarray], bins: Sequence[np.ndarray]) -> "Points":
+        """From each neuron's."""
+        edges = np.r_[0, np.cumsum(list(map(len, bins)))]
+        return cls(np.concatenate(times), np.concatenate(bins), edges)
 
     @cached_property
     def neurons(self) -> Int[np.ndarray, " spike"]:

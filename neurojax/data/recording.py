@@ -192,7 +192,7 @@ class Recording:
             return self.dt
         points = self.points
         some = np.arange(1, len(points.bins), len(points.bins) // 20_000 + 1)
-        epochs = np.searchsorted(self.bins.edges, points.bins[[some - 1, some]], side="right")
+        epochs = self.bins.epoch_of(points.bins[[some - 1, some]])
         intervals = (points.times[some] - points.times[some - 1])[epochs[0] == epochs[1]]
         return grid_step(intervals[intervals > 0])
 

@@ -91,8 +91,8 @@ class SpikeTrains:
                 kept, unobserved = kept & ~hidden, unobserved + int(hidden.sum())
             times.append(train[kept].astype(np.float64, copy=False) / self.rate)
             indices.append(index[kept])
-        edges = np.r_[0, np.cumsum(list(map(len, indices)))]
-        outside = sum(map(len, self.trains)) - int(edges[-1]) - partial - unobserved
+        points = Points.joined(times, indices)
+        outside = sum(map(len, self.trains)) - len(points.bins) - partial - unobserved
         self._check_scale(bins, outside)
         self._warn_of_faults(bins.dt)
         left_out = {
@@ -100,7 +100,7 @@ class SpikeTrains:
             "in partial bins": partial,
             "while their unit was unobserved": unobserved,
         }
-        return Points(np.concatenate(times), np.concatenate(indices), edges), left_out
+        return points, left_out
 
     def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage:
         """The bins whose centres lie in each unit's intervals; all, for a unit not named."""

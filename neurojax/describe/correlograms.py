@@ -20,7 +20,7 @@ from neurojax.describe.grids import (
     rounding,
     step_of,
 )
-from neurojax.describe.trains import Train, close_pairs, epoch_of, observed_alike, trains_of
+from neurojax.describe.trains import Train, close_pairs, observed_alike, trains_of
 from neurojax.describe.trials import Trials, as_recording
 from neurojax.messages import warn
 
@@ -153,7 +153,7 @@ def _on_clock(rec: Recording, train: Train, slack: float) -> Train:
 
 def _shifted(rec: Recording, trains: list[Train], shift: int) -> list[Train]:
     """Each spike and stretch moved, in seconds only, to the same place in a later epoch."""
-    epochs = np.unique(epoch_of(rec.bins, rec.bins.edges.clip(rec.span.start, rec.span.stop - 1)))
+    epochs = np.unique(rec.bins.epoch_of(rec.bins.edges.clip(rec.span.start, rec.span.stop - 1)))
     if not isinstance(shift, int | np.integer) or shift % len(epochs) == 0:
         raise ValueError(
             f"shift={shift} must pair each of the {len(epochs)} epochs with another. Make the "
@@ -164,7 +164,7 @@ def _shifted(rec: Recording, trains: list[Train], shift: int) -> list[Train]:
     # Ragged trials: what would run into the epoch after has no counterpart.
     ends, shifted = rec.bins.epochs[np.roll(epochs, -shift), 1], []
     for train in trains:
-        own = epoch_of(rec.bins, train.first)
+        own = rec.bins.epoch_of(train.first)
         move, limit = moves[own], ends[np.searchsorted(epochs, own)]
         times, closes = train.times + move[train.stretch()], np.minimum(train.closes + move, limit)
         shifted.append(train._replace(times=times, opens=train.opens + move, closes=closes))

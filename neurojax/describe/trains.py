@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Real
 
-from neurojax.data.binning import Bins
 from neurojax.data.ragged import ranks
 from neurojax.data.recording import Recording
 
@@ -47,11 +46,6 @@ def observed_alike(trains: Sequence[Train]) -> Iterable[list[int]]:
     for neuron, train in enumerate(trains):
         groups.setdefault(train.first.tobytes() + train.stop.tobytes(), []).append(neuron)
     return groups.values()
-
-
-def epoch_of(bins: Bins, index: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
-    """The epoch that each of some bins is in."""
-    return np.searchsorted(bins.edges, index, side="right") - 1
 
 
 def close_pairs(

@@ -17,7 +17,7 @@ from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses
 from neurojax.data.signals import Events, Track
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
-from neurojax.describe.trains import Train, epoch_of, observed_alike, trains_of
+from neurojax.describe.trains import Train, observed_alike, trains_of
 from neurojax.messages import counted, warn
 
 
@@ -53,7 +53,7 @@ class Trials:
             return source
         bins = as_recording(source).bins
         cuts = np.unique(bins.edges.clip(source.span.start, source.span.stop))
-        epochs = epoch_of(bins, cuts[:-1])
+        epochs = bins.epoch_of(cuts[:-1])
         start, stop = (cuts[:-1] - bins.edges[epochs]).min(), (cuts[1:] - bins.edges[epochs]).max()
         events = bins.epochs[epochs, 0]
         return cls(source, events, (start * bins.dt, stop * bins.dt), cuts[:-1], events)
@@ -79,7 +79,7 @@ class Trials:
     def observed(self) -> Iterator[tuple[list[int], Pieces]]:
         """Each group of neurons that were observed alike, and when."""
         bins, (start, stop) = self.recording.bins, self.window
-        epochs = epoch_of(bins, self.anchors)
+        epochs = bins.epoch_of(self.anchors)
         for neurons in observed_alike(self._trains):
             train = self._trains[neurons[0]]
             first = np.maximum(
@@ -169,11 +169,7 @@ class Trials:
                 times += ordered.events[pieces.trials[piece]]
                 found[neuron] = times[kept], index[kept], np.c_[first, stop]
         each, indices, ranges = zip(*(found[n] for n in range(rec.n_neurons)), strict=True)
-        edges = np.r_[0, np.cumsum(list(map(len, each)))]
-        points, span = (
-            Points(np.concatenate(each), np.concatenate(indices), edges),
-            range(len(bins)),
-        )
+        points, span = Points.joined(each, indices), range(len(bins))
         sparse = points.sparse()
         store = sparse if rec.exact else DenseResponses.of(sparse.dense(span))
         seen = Coverage.from_ranges(list(ranges))
@@ -184,7 +180,7 @@ class Trials:
             if track.times is None and len(track.values) == len(rec.bins):
                 tracks[name] = replace(track, values=track.values[old])
             elif track.times is None:
-                epochs = epoch_of(rec.bins, ordered.anchors)
+                epochs = rec.bins.epoch_of(ordered.anchors)
                 tracks[name] = replace(track, values=track.values[epochs])
         for name, labels in (signals or {}).items():
             track = self._labels(labels, name)

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from neurojax.data.binning import Bins
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, ratio
-from neurojax.describe.trains import CHUNK, epoch_of, trains_of
+from neurojax.describe.trains import CHUNK, trains_of
 from neurojax.describe.trials import Trials, as_recording, track_of
 
 _EARLY = 1e-3  # of a sample: a spike so little before one is at it
@@ -65,7 +65,7 @@ def spike_triggered_average(
     known = np.pad(~np.isnan(table), ((0, 1), (0, 0)))
     centred = np.pad(np.nan_to_num(table), ((0, 1), (0, 0)))
     start, stop = place(
-        rec.epochs[[0, -1], [0, 1]], epoch_of(rec.bins, np.r_[rec.span[0], rec.span[-1]])
+        rec.epochs[[0, -1], [0, 1]], rec.bins.epoch_of(np.r_[rec.span[0], rec.span[-1]])
     )
     uses = np.bincount(rows[start:stop] % len(known), minlength=len(known))
     baseline = ratio(uses @ centred, uses @ known)
@@ -74,7 +74,7 @@ def spike_triggered_average(
     chunk, whole = CHUNK // 2 // n[0].size + 1, known[:-1].all()
     direct = np.array_equal(rows, np.arange(len(rows)))
     for neuron, train in enumerate(trains):
-        own, epoch = train.stretch(), epoch_of(rec.bins, train.first)
+        own, epoch = train.stretch(), rec.bins.epoch_of(train.first)
         low, high = place(train.opens, epoch, 1 - _EARLY)[own], place(train.closes, epoch)[own]
         index = place(train.times, epoch[own]) if grid is not rec.bins else train.bins
         for a in range(0, len(index), chunk):

@@ -23,7 +23,7 @@ from neurojax.describe.grids import (
     rounding,
     step_of,
 )
-from neurojax.describe.trains import epoch_of, trains_of
+from neurojax.describe.trains import trains_of
 from neurojax.describe.trials import Trials, as_recording
 from neurojax.messages import listing, warn
 
@@ -68,7 +68,7 @@ class FanoFactor(NamedTuple):
     conditions: np.ndarray | None
 
 
-def _gaps(rec: Recording) -> list[Float[np.ndarray, " gap"]]:
+def gaps_of(rec: Recording) -> list[Float[np.ndarray, " gap"]]:
     """The time from each spike to the neuron's next; NaN if that is in another stretch."""
     gaps = []
     for train in trains_of(rec):
@@ -80,7 +80,7 @@ def _gaps(rec: Recording) -> list[Float[np.ndarray, " gap"]]:
 
 def intervals(rec: Recording | Trials) -> list[Float[np.ndarray, " interval"]]:
     """Each neuron's intervals in seconds, in order. None crosses an epoch's edge or a gap."""
-    return [gaps[~np.isnan(gaps)] for gaps in _gaps(as_recording(rec))]
+    return [gaps[~np.isnan(gaps)] for gaps in gaps_of(as_recording(rec))]
 
 
 def interval_histogram(rec: Recording | Trials, bins: int | ArrayLike = 50) -> IntervalHistogram:
@@ -91,23 +91,34 @@ def interval_histogram(rec: Recording | Trials, bins: int | ArrayLike = 50) -> I
             intervals, or to ten times their median if that is less.
     """
     rec = as_recording(rec)
-    found = count_intervals(rec, bins)
-    below = found.counts[:, 0].sum() if found.edges[0] <= 0 else 0
-    crowded = max(below, found.n_intervals.sum() - found.counts.sum()) > found.n_intervals.sum() / 2
-    if np.ndim(bins) and found.edges[-1] >= 2 * LONG and len(found.edges) > 2 and crowded:
-        doubt_unit("bins", found.edges[-1], "but most intervals are in the first bin or in none")
+    gaps = gaps_of(rec)
+    edges, counts, n = count_intervals(rec, gaps, bins)
+    below = counts[:, 0].sum() if edges[0] <= 0 else 0
+    crowded = max(below, n.sum() - counts.sum()) > n.sum() / 2
+    if np.ndim(bins) and edges[-1] >= 2 * LONG and len(edges) > 2 and crowded:
+        doubt_unit("bins", edges[-1], "but most intervals are in the first bin or in none")
     if rec.unresolved.any():
         warn(
             f"cv and cv2 are NaN for units {listing(compress(rec.unit_ids, rec.unresolved))}: many "
-            f"of their intervals are no longer than the {rec.resolution:g} s to which spikes are "
+            f"of their intervals are at most the {rec.resolution:g} s to which spikes are "
             "timed. Give finer spike times, or use fano_factor."
         )
-    return found
+    cv, cv2 = np.full((2, rec.n_neurons), np.nan)
+    with np.errstate(invalid="ignore"):  # duplicate spike times give 0 / 0
+        for neuron in np.flatnonzero((n > 1) & ~rec.unresolved):
+            g = gaps[neuron]
+            whole, local = g[~np.isnan(g)], np.abs(g[1:] - g[:-1]) / (g[1:] + g[:-1])
+            local, mean = local[~np.isnan(local)], whole.sum() / n[neuron]
+            cv[neuron] = np.sqrt(np.square(whole - mean).sum() / (n[neuron] - 1)) / mean
+            cv2[neuron] = 2 * local.sum() / len(local)
+    return IntervalHistogram(edges, counts, interval_densities(edges, counts, n), n, cv, cv2)
 
 
-def count_intervals(rec: Recording, bins: int | ArrayLike) -> IntervalHistogram:
-    """`interval_histogram` without its warnings."""
-    edges, gaps, slack = as_bins(bins), _gaps(rec), rounding(rec.bins.epochs)
+def count_intervals(
+    rec: Recording, gaps: list[np.ndarray], bins: int | ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From `gaps_of(rec)`: the edges, and each neuron's counts and number of intervals."""
+    edges, slack = as_bins(bins), rounding(rec.bins.epochs)
     size = edges if isinstance(edges, int) else len(edges) - 1
     check_size("Take fewer bins.", neurons=rec.n_neurons, bins=size)
     ordered = [np.sort(g)[: np.count_nonzero(g == g)] for g in gaps]
@@ -125,15 +136,12 @@ def count_intervals(rec: Recording, bins: int | ArrayLike) -> IntervalHistogram:
     else:
         check_reach(rec, edges[1], "The first of the bins")
     counts = np.diff([np.searchsorted(g, edges - slack) for g in ordered])
-    cv, cv2 = np.full((2, rec.n_neurons), np.nan)
-    with np.errstate(invalid="ignore"):  # duplicate spike times give 0 / 0
-        for neuron in np.flatnonzero((n > 1) & ~rec.unresolved):
-            g, centred = gaps[neuron], ordered[neuron] - (mean := ordered[neuron].sum() / n[neuron])
-            local = np.abs(g[1:] - g[:-1]) / (g[1:] + g[:-1])
-            local = local[~np.isnan(local)]
-            cv[neuron] = np.sqrt(np.square(centred).sum() / (n[neuron] - 1)) / mean
-            cv2[neuron] = 2 * local.sum() / len(local)
-    return IntervalHistogram(edges, counts, ratio(counts, n[:, None] * np.diff(edges)), n, cv, cv2)
+    return edges, counts, n
+
+
+def interval_densities(edges: np.ndarray, counts: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Per second, from the results of `count_intervals`."""
+    return ratio(counts, n[:, None] * np.diff(edges))
 
 
 def fano_factor(
@@ -200,7 +208,7 @@ def fano_factor(
 def _best_length(trials: Trials) -> float:
     """Of epochs as trials: the one that keeps the most data, in two or more that are so long."""
     rec = trials.recording
-    uncut = trials.anchors == rec.bins.edges[epoch_of(rec.bins, trials.anchors)]
+    uncut = trials.anchors == rec.bins.edges[rec.bins.epoch_of(trials.anchors)]
     lengths = np.sort(np.diff(rec.epochs).ravel()[uncut] / rec.dt).round()[::-1]
     kept = lengths * np.arange(1, len(lengths) + 1)
     kept[0] = 0

@@ -206,7 +206,7 @@ class Median:
     """The median of the predictor over some bins, from chunks spread through them."""
 
     def __init__(self, problem: Problem, params: Params, bins: Bool[np.ndarray, " time"]) -> None:
-        wanted = np.asarray(problem.only(bins).design.scored)
+        wanted = np.asarray(problem.design.scored) & problem.by_row(bins)
         wanted = wanted if wanted.any() else np.asarray(problem.design.scored)
         chunks = spread_chunks(wanted, 32)
         self._inputs = (problem.design, problem.family, params, chunks)

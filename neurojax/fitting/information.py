@@ -14,6 +14,7 @@ from neurojax.fitting.device import Device, exact_arithmetic, total_over
 from neurojax.fitting.solver import dispersion, passes
 from neurojax.fitting.solver.parts import Parts
 from neurojax.fitting.solver.solve import Solution
+from neurojax.model.binding import even_batch
 from neurojax.model.problem import Params, Problem
 
 _CHEAP = 2e10  # operations, below which float64 is used from the start
@@ -83,7 +84,7 @@ class Informer:
         most = int(device.memory / 4 / (8 * device.threads * numbers))
         paired = not layout.learned and layout.n_shared <= min(2 * most, 2 * n, 64)
         most = max(most if paired or device.alignment > 1 else min(most, 24), 1)
-        self._gram, self._size = SummedGram(layout.n_shared, 1, paired), -(-n // -(-n // most))
+        self._gram, self._size = SummedGram(layout.n_shared, 1, paired), even_batch(n, most)
 
     def batches(self) -> Iterator[range]:
         """The neurons, in groups of the size that `measure` takes."""

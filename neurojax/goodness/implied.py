@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from neurojax.data.recording import Recording
-from neurojax.describe.variability import count_intervals
+from neurojax.describe.variability import count_intervals, gaps_of, interval_densities
 from neurojax.fitting.result import Fit
 from neurojax.simulation.simulate import simulate
 
@@ -41,15 +41,15 @@ def interval_density(
         raise TypeError("Pass a result of nj.fit, for a family that has spikes.")
     rec = fit.recording if rec is None else rec
     fit.check(rec)
-    observed = count_intervals(rec, bins)
+    edges, seen, n_seen = count_intervals(rec, gaps_of(rec), bins)
     if repeats is None:
-        wanted = _INTERVALS / max(np.median(observed.n_intervals), 1)
+        wanted = _INTERVALS / max(np.median(n_seen), 1)
         repeats = int(np.ceil(min(wanted, _MOST_BINS / rec.n_bins / rec.n_neurons, _MOST_REPEATS)))
-    counts, total = 0, 0
+    counts, total = 0 * seen, 0 * n_seen
     for each in simulate(fit, rec, seed, repeats=repeats):
         if each.exact is not None and (step := rec.resolution):
             each = replace(each, exact=replace(each.exact, times=each.exact.times // step * step))
-        histogram = count_intervals(each, observed.edges)
-        counts, total = counts + histogram.counts, total + histogram.n_intervals
-    areas = np.outer(np.where(total, total, np.nan), np.diff(observed.edges))
-    return IntervalDensity(observed.edges, counts / areas, observed.density)
+        _, drawn, n_drawn = count_intervals(each, gaps_of(each), edges)
+        counts, total = counts + drawn, total + n_drawn
+    density = interval_densities(edges, counts, total)
+    return IntervalDensity(edges, density, interval_densities(edges, seen, n_seen))

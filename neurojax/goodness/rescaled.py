@@ -105,8 +105,7 @@ def of_renewal(law: Law, rescaled: Intervals, jitter: Any = None) -> Rescaled:
 
     The wait for an epoch's first spike is left out, so nothing is assumed of how the train began.
     """
-    train, closed = rescaled.all, rescaled.closed
-    opened = train.ends > closed
+    train, opened, closed = rescaled.all, rescaled.opened, rescaled.closed
     each = jax.tree.map(lambda values: values.repeat(np.diff(rescaled.edges)), law)
     lengths = train.lengths if jitter is None else np.abs(train.lengths + jitter * opened * closed)
     hazards = -elementwise(type(law).log_survival, each, lengths) * opened

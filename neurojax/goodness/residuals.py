@@ -158,9 +158,10 @@ def _quantiles(counts: Values, mean: Values, dispersion: Any, share: Values) -> 
 
 def _compensator(problem: Problem, fit: Fit, rates: Values, starts: np.ndarray) -> Values:
     """The integral over each window of a renewal model's conditional intensity."""
-    law, _, (train, edges) = evaluation.rescaled_intervals(problem, fit.params)
+    law, _, intervals = evaluation.rescaled_intervals(problem, fit.params)
+    train, edges = intervals
     segments: Any = problem.segments
-    opened, last = train.ends > np.roll(train.spike, -1), np.append(starts[1:], len(rates)) - 1
+    opened, last = intervals.opened, np.append(starts[1:], len(rates)) - 1
     expected = np.zeros((len(starts), rates.shape[1]))
     for neuron, (first, stop) in enumerate(pairwise(edges)):
         own, lengths = (

@@ -3,6 +3,7 @@
 Every array is padded to one of a few sizes, so recordings of like lengths share compiled programs.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ CHUNK = 1024  # bins; on a CPU a chunk of a wide design then stays in cache betw
 def power_of_two(n: float) -> int:
     """The least power of two that is `n` or more."""
     return 1 << max(int(np.ceil(n)) - 1, 0).bit_length()
+
+
+def even_batch(n: int, most: int) -> int:
+    """The size of the fewest equal batches, of `most` or less, that hold `n`."""
+    return math.ceil(n / math.ceil(n / most))
 
 
 def spread_chunks(rows: Bool[np.ndarray, "chunk time"], count: int) -> Int[np.ndarray, " count"]:
@@ -155,7 +161,7 @@ def _usable_bins(
         if not (incomplete or drop_edges):
             continue
         bins = np.arange(rec.span.start, rec.span.stop)
-        epoch = np.searchsorted(rec.bins.edges, bins, side="right") - 1
+        epoch = rec.bins.epoch_of(bins)
         wanted = np.stack([bins - before, bins + after + 1])
         first, stop = window = wanted.clip(rec.bins.edges[epoch], rec.bins.edges[epoch + 1])
         at_edge |= drop_edges & (window != wanted).any(axis=0)

@@ -60,6 +60,11 @@ class Intervals(NamedTuple):
         """Which end with a spike."""
         return np.roll(self.all.spike, -1)
 
+    @property
+    def opened(self) -> Bool[np.ndarray, " segment"]:
+        """Which start with a spike, or as if with one."""
+        return self.all.ends > self.closed
+
     def whole(self) -> tuple[Float[np.ndarray, " interval"], Int[np.ndarray, " neuron+1"]]:
         """The lengths of the whole intervals, and where each neuron's start."""
         if not self.all.open.size:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.data.recording import Recording
-from neurojax.model.binding import power_of_two, stream
+from neurojax.model.binding import even_batch, power_of_two, stream
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Params, Problem, each_neuron
@@ -73,8 +73,7 @@ class Process(eqx.Module):
         """For equal batches of the `repeats`. Bins near an epoch's edge are drawn too."""
         loops = Loop.all_of(layout, layout.pack(params, np), np.float32 if family.counts else float)
         lanes = _CPU_LANES if loops and jax.default_backend() == "cpu" else _LANES
-        n_batches = -(-repeats // max(lanes // layout.n_neurons, 1))
-        repeats = -(-repeats // n_batches)
+        repeats = even_batch(repeats, max(lanes // layout.n_neurons, 1))
         chunk = np.clip(2**18 // (layout.n_neurons * repeats + layout.size), 2**8, 2**13)
         design, rows = stream(layout, rec, family.attempts_signal, False, power_of_two(chunk))
         driving = replace(layout, terms=tuple(t for t in layout.terms if not feeds_back(t)))
