@@ -1,6 +1,6 @@
 """Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
 
-from neurojax import bases, describe
+from neurojax import bases, coding, counts, decode, describe, detection
 from neurojax.analysis.bands import band
 from neurojax.analysis.coefficients import coefficient_table
 from neurojax.analysis.comparison import compare, sweep
@@ -76,13 +76,17 @@ __all__ = [
     "Smooth",
     "band",
     "bases",
+    "coding",
     "coefficient_table",
     "compare",
     "confidence_intervals",
     "connectivity",
+    "counts",
     "cross_validate",
+    "decode",
     "delta_method",
     "describe",
+    "detection",
     "fit",
     "fit_intervals",
     "interval_density",

@@ -117,6 +117,12 @@ def short_of_certain(mean: Array, dispersion: Array | None) -> Array:
     return mean / jnp.maximum(-dispersion * mean * (1 + 1e4 * jnp.finfo(mean.dtype).eps), 1)
 
 
+def possible(mean: Array, dispersion: Array | None) -> Array:
+    """The mean of those counts, kept where every count has a finite log-likelihood."""
+    limits = jnp.finfo(mean.dtype)
+    return short_of_certain(mean.clip(limits.tiny / limits.eps, limits.max**0.25), dispersion)
+
+
 def _log1p_ratio(x: Array) -> Array:
     """`log(1 + x) / x`, with accurate derivatives near 0."""
     small = jnp.abs(x) < 0.02

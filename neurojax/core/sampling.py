@@ -28,7 +28,7 @@ def counts(uniform: Array, mean: Array, dispersion: Array | None = None) -> Floa
 
     def from_far_below() -> tuple[Array, Array]:
         start = jnp.maximum(jnp.floor(mean - 9 * jnp.sqrt(mean * (1 + a * mean)) - 20), 0)
-        return start, jnp.exp(_log_probability(start, mean, dispersion))
+        return start, jnp.exp(log_probability(start, mean, dispersion))
 
     def goes_on(count: Array, chance: Array, left: Array) -> Array:
         return (left > 0) & (1 + a * count > 1e-9) & ((count < mean) | (chance > 1e-18))
@@ -43,7 +43,8 @@ def counts(uniform: Array, mean: Array, dispersion: Array | None = None) -> Floa
     return jax.lax.while_loop(lambda state: goes_on(*state).any(), step, state)[0]
 
 
-def _log_probability(count: Array, mean: Array, dispersion: Array | None) -> Array:
+def log_probability(count: Array, mean: Array, dispersion: Array | None) -> Array:
+    """Of those counts."""
     if dispersion is None:
         return likelihoods.poisson(mean, count, links.identity)
     n = jnp.round(-1 / jnp.where(dispersion < 0, dispersion, -1))

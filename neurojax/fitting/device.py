@@ -8,14 +8,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
+import jax.extend
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from threadpoolctl import ThreadpoolController
 
 from neurojax.model.binding import CHUNK, power_of_two
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -54,6 +57,27 @@ def exact_arithmetic() -> Iterator[None]:
     """Allow float64 and forbid TF32, in this thread. Convert results to NumPy before leaving."""
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         yield
+
+
+def traced() -> bool:
+    """Whether this call is within `jit`, `grad`, `vmap` or the like."""
+    here = jax.extend.core.get_opaque_trace_state()
+    with jax.core.eval_context():
+        return here != jax.extend.core.get_opaque_trace_state()
+
+
+def exact_unless_traced(function: Function) -> Function:
+    """Have a JAX function compute in float64 and return NumPy, unless it is being transformed."""
+
+    @functools.wraps(function)
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        if traced():
+            return function(*arguments, **options)
+        with exact_arithmetic():
+            result = function(*arguments, **options)
+            return jax.tree.map(lambda x: np.array(x) if isinstance(x, jax.Array) else x, result)
+
+    return cast(Function, wrapped)
 
 
 def quiet_blas() -> contextlib.AbstractContextManager:

@@ -1,0 +1,1 @@
+"""Population codes, and their limits. See docs/coding.md."""

@@ -1,0 +1,1 @@
+"""Count models. See docs/counts.md."""

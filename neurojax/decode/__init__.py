@@ -1,0 +1,1 @@
+"""Decoders: what the spikes say about a signal. See docs/decoding.md."""

@@ -1,0 +1,1 @@
+"""Signal detection. See docs/detection.md."""
