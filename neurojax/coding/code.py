@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from neurojax.core import likelihoods, sampling
+from neurojax.data.space import Space
 
 
 class _Function(eqx.Module):
@@ -33,6 +34,17 @@ def _as_pytree(value: Any) -> Any:
     return value if value is None or isinstance(value, jax.Array) else np.asarray(value, np.float64)
 
 
+def _checked_window(window: Any) -> Any:
+    seconds = _as_pytree(window)
+    if not isinstance(seconds, jax.core.Tracer) and (np.shape(seconds) or not 0 < seconds < np.inf):
+        raise ValueError(f"window must be a positive number of seconds; got {window}.")
+    return seconds
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(np.asarray(value, dtype=object).tolist()) if np.ndim(value) else value
+
+
 class Code(eqx.Module):
     """A pytree whose methods take one stimulus, and work under `jit`, `grad` and `vmap`.
 
@@ -43,7 +55,9 @@ class Code(eqx.Module):
             variances, a matrix, or a function of the stimulus that gives one of these.
         dispersion: For counts of variance `mean + dispersion * mean²`: negative binomial, or for
             `-1 / n` binomial. With neither this nor `covariance`, counts are Poisson.
-        period: One turn, if the stimulus is an angle; or for each dimension, that or None.
+        period: One turn, if the stimulus is an angle; or for each dimension, that or None. The
+            default is the `period` of `tuning`, if it has one.
+        levels: Labels, for a categorical stimulus. `tuning` then takes a level's index, as a float.
 
     >>> code = Code(lambda x: jnp.array([10.0, 20.0]) * x, window=0.5)
     >>> code.mean(2.0).tolist()
@@ -51,16 +65,21 @@ class Code(eqx.Module):
     """
 
     tuning: Callable[[Any], Any] = eqx.field(converter=_as_pytree)
-    window: Any = eqx.field(default=1.0, converter=_as_pytree)
+    window: Any = eqx.field(default=1.0, converter=_checked_window)
     covariance: Any = eqx.field(default=None, converter=_as_pytree, kw_only=True)
     dispersion: Any = eqx.field(default=None, converter=_as_pytree, kw_only=True)
-    period: Any = eqx.field(default=None, static=True, kw_only=True)
+    period: Any = eqx.field(default=None, static=True, kw_only=True, converter=_as_tuple)
+    levels: Any = eqx.field(default=None, static=True, kw_only=True, converter=_as_tuple)
+
+    def __post_init__(self) -> None:
+        if self.period is None:
+            self.period = getattr(self.tuning, "period", None)
 
     def __check_init__(self) -> None:
+        if not all(p is None or 0 < p < np.inf for p in np.ravel(self.period)):
+            raise ValueError(f"period must be positive, or None; got {self.period}.")
         if not callable(self.tuning):
             raise TypeError("Code takes a function from a stimulus to each neuron's rate.")
-        if isinstance(w := self.window, np.ndarray) and (w.ndim or not 0 < w < np.inf):
-            raise ValueError(f"window must be a positive number of seconds; got {w}.")
         if self.covariance is not None and self.dispersion is not None:
             raise ValueError("Give covariance= for Gaussian noise, or dispersion= for counts.")
 
@@ -68,8 +87,23 @@ class Code(eqx.Module):
     def gaussian(self) -> bool:
         return self.covariance is not None
 
+    def space(self, n_dimensions: int) -> Space:
+        """That of stimuli with so many dimensions."""
+        periods = self.period if np.ndim(self.period) else (self.period,) * n_dimensions
+        if len(periods) != n_dimensions or (self.levels and n_dimensions > 1):
+            raise ValueError(
+                f"The stimuli have {n_dimensions} dimensions, which does not suit the code's "
+                "period= or levels=."
+            )
+        return Space.of(periods, [self.levels] * n_dimensions)
+
+    def index(self, labels: Any) -> Float[np.ndarray, " *label"]:
+        """The stimuli that some of the `levels` stand for."""
+        return self.space(1).along(0, labels)
+
     def over(self, window: Any) -> "Code":
         """For a window of another length, whose parts are independent."""
+        window = _checked_window(window)
         ratio, covariance = window / self.window, self.covariance
         if callable(covariance):
             covariance = jax.tree_util.Partial(_scaled, covariance, ratio)

@@ -48,8 +48,9 @@ def log_probability(count: Array, mean: Array, dispersion: Array | None) -> Arra
     if dispersion is None:
         return likelihoods.poisson(mean, count, links.identity)
     n = jnp.round(-1 / jnp.where(dispersion < 0, dispersion, -1))
-    bounded = likelihoods.binomial(mean / n, count, n, links.identity)
-    spread = likelihoods.negative_binomial(mean, count, dispersion, links.identity)
+    chance = jnp.where(dispersion < 0, mean / n, 0.5)
+    bounded = likelihoods.binomial(chance, count, n, links.identity)
+    spread = likelihoods.negative_binomial(mean, count, jnp.maximum(dispersion, 0), links.identity)
     return jnp.where(dispersion < 0, bounded, spread)
 
 

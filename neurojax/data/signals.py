@@ -104,6 +104,11 @@ class Track:
             max_gap=signal.max_gap,
         )
 
+    @property
+    def turn(self) -> float | None:
+        """The period, if it was given as an angle."""
+        return self.period if self.kind == "angle" else None
+
     @cached_property
     def few_states(self) -> bool:
         """Whether it is integers that name states: of a small range, or a few values that recur."""

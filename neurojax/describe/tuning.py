@@ -115,8 +115,7 @@ def _each(option: Any, n: int) -> list:
 
 def _axis(rec: Recording, name: str, channel: int, bins: Any, period: float | None) -> _Axis:
     track = rec.track(name)
-    if period is None and track.kind == "angle":
-        period = track.period
+    period = track.turn if period is None else period
     if period is not None and (np.ndim(period) or not 0 < period < np.inf):
         raise ValueError(f"period must be a positive number, or one a channel; got {period}.")
     given = track.values.reshape(len(track.values), -1)[:, channel]

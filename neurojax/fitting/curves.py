@@ -56,7 +56,7 @@ class Tuning:
         self, problem: Problem, rec: Recording, params: Params, name: str, at: ArrayLike | None
     ) -> None:
         self._problem, self._rec, self._term = problem, rec, problem.layout[name]
-        term, self._weights = self._term, problem.layout.pack(params, np)
+        term, self._params, self._weights = self._term, params, problem.layout.pack(params, np)
         self.x, self._columns = _columns(term, rec, at)
         weights = self._weights[:, problem.layout.slices[name]]
         if isinstance(term.feature, Learned):
@@ -78,12 +78,9 @@ class Tuning:
     def mean(self, predictor: Float[np.ndarray, "neuron ..."]) -> Float[np.ndarray, "neuron ..."]:
         """Through the link: in spikes a second, or for the Gaussian family as a response."""
         family, rec = self._problem.family, self._rec
-        flat: Any = predictor.reshape(len(predictor), -1)
         attempts = np.nanmean(rec.signal(name)) if (name := family.attempts_signal) else None
         with exact_arithmetic():
-            for feature, where in self._problem.layout.learned:
-                if feature.source is None:
-                    flat = jax.vmap(feature.apply)(self._weights[:, where], flat)
+            flat = self._problem.layout.linked(self._params, predictor.reshape(len(predictor), -1))
             mean = np.asarray(family.mean(flat, attempts)).reshape(predictor.shape)
         return mean / rec.dt if family.counts else mean
 

@@ -211,6 +211,15 @@ class Layout(eqx.Module):
         flat = xp.hstack([part.reshape(n, -1) for part in parts])
         return xp.where(self.free(), xp.pad(flat, ((0, 0), (0, self.size - flat.shape[1]))), 0)
 
+    def linked(
+        self, params: dict[str, Any], predictor: Float[Any, "neuron point"]
+    ) -> Float[Any, "neuron point"]:
+        """Through each neuron's learned link, if there is one."""
+        for link, where in self.learned:
+            if link.source is None:
+                predictor = jax.vmap(link.apply)(self.pack(params)[:, where], predictor)
+        return predictor
+
     def label(self, index: int) -> str:
         """A flat weight's name, as it is indexed in `fit.params` after the neuron."""
         for term in self.weighted:

@@ -58,7 +58,7 @@ class Source:
         if not self.names:
             return rec.bins.positions()[:, None].astype(np.float64)
         if self.levels is not None:
-            return self._indices(rec)
+            return self.indices(rec)
         parts, periods = [], [np.nan if period is None else period for period in self.periods]
         for name in self.names:
             if rec.track(name).levels is not None:
@@ -84,7 +84,8 @@ class Source:
             return values
         return (values == np.arange(self.width)).astype(values.dtype)
 
-    def _indices(self, rec: Recording) -> Float[np.ndarray, "bin 1"]:
+    def indices(self, rec: Recording, strict: bool = True) -> Float[np.ndarray, "bin 1"]:
+        """Of a condition's levels. One that training did not have is refused, or else missing."""
         (name,) = self.names
         codes, inverse = np.unique(rec.resampled(name, "label").ravel(), return_inverse=True)
         texts, known = rec.track(name).levels, codes[~np.isnan(codes)]
@@ -92,6 +93,8 @@ class Source:
         lookup = {level: index for index, level in enumerate(self.levels or ())}
         table = np.array([lookup.get(label, -1) for label in labels] + [np.nan])
         scored = np.unique(inverse[rec.span.start : rec.span.stop])
+        if not strict:
+            table[table == -1] = np.nan
         if unseen := [labels[i] for i in scored if table[i] == -1]:
             raise ValueError(
                 f"Signal {name!r} has the levels {listing(map(repr, unseen))}, which training did "

@@ -82,6 +82,7 @@ class StreamedDesign(Design, eqx.Module):
     small_counts: bool = eqx.field(static=True)  # they fit in a byte
     labels: Int[Array, "chunk time"] | None = None  # folds
     standardization: Standardization | None = None
+    edit: Any = None  # gives other values for a source's windows of bins: see `unknowns`
     dtype: Any = eqx.field(static=True, default=float)
     precision: str = eqx.field(static=True, default="highest")
 
@@ -142,10 +143,12 @@ class StreamedDesign(Design, eqx.Module):
             values = responses if source is None else self.signals[self.sources.index(source)]
             first = start - before - (origin if source is None else 0)
             windows = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(values, at, length))(first)
+            bins = (start - before)[:, None] + jnp.arange(length, dtype=start.dtype)
+            if source is not None and self.edit is not None:
+                windows = self.edit(source, windows, bins)
             windows = windows.astype(dtype) if source is None else source.expand(windows)
             if before == after == 0:
                 return windows
-            bins = (start - before)[:, None] + jnp.arange(length, dtype=start.dtype)
             inside = (bins >= epoch_start[:, None]) & (bins < epoch_stop[:, None])
             return jnp.where(inside[..., None], windows, 0)
 

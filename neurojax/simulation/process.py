@@ -111,12 +111,8 @@ class Process(eqx.Module):
 
     def mean(self, predictor: Float[Array, "... neuron"], now: Bin) -> Float[Array, "... neuron"]:
         """The expected response; zero where there is none to draw."""
-        layout = self.problem.layout
-        for link, where in layout.learned:
-            if link.source is None:
-                weights = layout.pack(self.params)[:, where]
-                flat = jax.vmap(link.apply, (0, 1), 1)(weights, predictor.reshape(-1, len(weights)))
-                predictor = flat.reshape(predictor.shape)
+        by_neuron = predictor.reshape(-1, predictor.shape[-1]).T
+        predictor = self.problem.layout.linked(self.params, by_neuron).T.reshape(predictor.shape)
         return jnp.where(now.scored, self.family.mean(predictor, now.attempts), 0)
 
     def spread(self, now: Bin) -> Any:
