@@ -15,7 +15,7 @@ from neurojax.coding.code import Code
 from neurojax.fitting.evaluation import Median
 from neurojax.fitting.result import Fit
 from neurojax.messages import listing
-from neurojax.model.families import Family, Renewal
+from neurojax.model.families import Family, Poisson, Renewal
 from neurojax.model.features import FrozenTerm
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Params, each_neuron
@@ -99,7 +99,7 @@ class Encoding:
                 "A renewal model's likelihood does not split into windows, since intervals cross "
                 "their edges. To decode, fit Poisson() or Bernoulli() with a History term."
             )
-        self.fit, self.family = fit, family
+        self.fit, self.family = fit, Poisson() if isinstance(family, Renewal) else family
         self.unknowns = unknowns = Unknowns.of(layout, fit.recording, signal)
         if family.attempts_signal in unknowns.names:
             raise ValueError(

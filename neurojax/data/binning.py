@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Real
@@ -18,6 +19,16 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 def whole_bins(seconds: float, dt: float) -> int:
     """The number of bins that cover `seconds`, without being fooled by rounding."""
     return int(np.ceil(as_seconds(seconds) / dt * (1 - 1e-9)))
+
+
+def bins_in(window: Any, dt: float) -> int:
+    """The number of bins in a window, which must be whole."""
+    size = (
+        float(window) / dt if not np.ndim(window) and np.asarray(window).dtype.kind in "iuf" else 0
+    )
+    if not (0.5 < size < np.inf and abs(size - round(size)) < 1e-5 * size):
+        raise ValueError(f"window must be in seconds, and a multiple of dt={dt:g}; got {window!r}.")
+    return round(size)
 
 
 def as_intervals(intervals: ArrayLike, what: str) -> Float[np.ndarray, "interval 2"]:

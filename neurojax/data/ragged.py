@@ -21,6 +21,14 @@ def sums(values: np.ndarray, edges: Int[np.ndarray, " group+1"]) -> Float[np.nda
     return totals
 
 
+def range_sums(
+    values: np.ndarray, first: Int[np.ndarray, " range"], stop: Int[np.ndarray, " range"]
+) -> Float[np.ndarray, "range ..."]:
+    """Of ranges of rows, which are in order and not empty."""
+    edges = np.c_[first, stop].ravel()[:-1] - first[0]
+    return np.add.reduceat(values[first[0] : stop[-1]], edges, dtype=np.float64)[::2]
+
+
 def search_each(
     values: np.ndarray, edges: np.ndarray, groups: np.ndarray, wanted: np.ndarray
 ) -> Int[np.ndarray, " *wanted"]:

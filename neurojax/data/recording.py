@@ -232,6 +232,11 @@ class Recording:
             )
         return self.tracks[name]
 
+    def by_trial(self, name: str) -> bool:
+        """Whether a signal was given as one value for each of several epochs."""
+        track = self.track(name)
+        return track.times is None and len(track.values) == len(self.bins.epochs) > 1
+
     def resampled(
         self, name: str, kind: Kind | None = None, period: tuple[float, ...] = ()
     ) -> Float[np.ndarray, "bin *channel"]:

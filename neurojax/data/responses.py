@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int, Real
+from jaxtyping import Bool, Float, Int, Real
+
+from neurojax.data.ragged import members, range_sums
+
+Bounds = Int[np.ndarray, " range"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,13 @@ class SparseResponses:
     def totals(self, span: range) -> Int[np.ndarray, " neuron"]:
         """Each neuron's sum over a range of bins."""
         return np.bincount(self.neurons[self._between(span)], minlength=self.n_neurons)
+
+    def sums(self, start: Bounds, stop: Bounds) -> Float[np.ndarray, "range neuron"]:
+        """The same for many ranges, which are in order and not empty."""
+        first, last = np.searchsorted(self.bins, [start, stop])
+        rows = np.repeat(self.n_neurons * np.arange(len(start)), last - first)
+        cells = rows + self.neurons[members(first, last)]
+        return 1.0 * np.bincount(cells, None, len(start) * self.n_neurons).reshape(len(start), -1)
 
     def greatest(self) -> Int[np.ndarray, " neuron"]:
         """Each neuron's greatest response."""
@@ -64,6 +76,12 @@ class DenseResponses:
         total = np.float64 if self.values.dtype.kind == "f" else np.int64
         return self.values[span.start : span.stop].sum(axis=0, dtype=total)
 
+    def sums(self, start: Bounds, stop: Bounds) -> Float[np.ndarray, "range neuron"]:
+        if (start[1:] == stop[:-1]).all() and not np.ptp(stop - start):
+            values = self.values[start[0] : stop[-1]].reshape(len(start), -1, self.values.shape[1])
+            return values.sum(axis=1, dtype=np.float64)
+        return range_sums(self.values, start, stop)
+
     def greatest(self) -> Real[np.ndarray, " neuron"]:
         return self.values.max(axis=0)
 
@@ -98,7 +116,20 @@ class Coverage:
 
     def n_bins(self, span: range) -> Int[np.ndarray, " neuron"]:
         """How many of a range of bins each neuron was observed in."""
-        return np.diff(self.starts.clip(span.start, span.stop), append=span.stop) @ self.observed
+        return self.observed_before(span.stop) - self.observed_before(span.start)
+
+    def observed_before(self, bins: Any) -> Int[np.ndarray, "*shape neuron"]:
+        """The same, of all the bins before each of some."""
+        stretch = self.stretch(bins)
+        return (
+            self._earlier[stretch]
+            + (bins - self.starts[stretch])[..., None] * self.observed[stretch]
+        )
+
+    @cached_property
+    def _earlier(self) -> Int[np.ndarray, "stretch neuron"]:
+        each = np.diff(self.starts)[:, None] * self.observed[:-1]
+        return np.cumulative_sum(each, axis=0, dtype=np.int32, include_initial=True)
 
     def stretch(self, bins: Int[np.ndarray, " *shape"]) -> Int[np.ndarray, " *shape"]:
         """The row of `observed` for each bin."""

@@ -105,7 +105,11 @@ class Space:
             ]
             text = len(self) > 1 and any(x.dtype.kind == "U" for x in columns)
             points = np.stack(columns, axis=-1, dtype=object if text else None)
-        return points[..., 0] if len(self) == 1 else points
+        return self.squeezed(points)
+
+    def squeezed(self, values: Points) -> Any:
+        """With no axis for a single dimension."""
+        return values[..., 0] if len(self) == 1 else values
 
     def coded(self, shown: Any) -> Points:
         """The inverse of `shown`."""

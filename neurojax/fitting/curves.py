@@ -21,7 +21,7 @@ from neurojax.model.features import (
 )
 from neurojax.model.problem import Params, Problem
 
-_GRID_POINTS = {1: 200, 2: 50}  # along each dimension; 20 for more dimensions
+GRID_POINTS = {1: 200, 2: 50}  # along each dimension; 20 for more dimensions
 
 
 class Curve(NamedTuple):
@@ -141,5 +141,5 @@ def _grid(feature: Feature, rec: Recording) -> np.ndarray:
     else:
         values = feature.source.read(rec)[rec.span.start : rec.span.stop]
         ranges = tuple(zip(np.nanmin(values, axis=0), np.nanmax(values, axis=0), strict=True))
-    axes = [np.linspace(*ends, _GRID_POINTS.get(len(ranges), 20)) for ends in ranges]
+    axes = [np.linspace(*ends, GRID_POINTS.get(len(ranges), 20)) for ends in ranges]
     return axes[0] if len(axes) == 1 else np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)

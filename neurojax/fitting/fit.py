@@ -12,6 +12,7 @@ from neurojax.fitting.folds import choose_sparse
 from neurojax.fitting.result import Fit
 from neurojax.fitting.solver.solve import Solver
 from neurojax.messages import warn
+from neurojax.model.binding import numbers_a_bin
 from neurojax.model.glm import GLM
 from neurojax.model.problem import Problem
 
@@ -56,7 +57,7 @@ def bind(model: GLM, rec: Recording, memory: str | float | None) -> Problem:
     if not isinstance(model, GLM):
         raise TypeError(f"Pass GLM(terms), then the recording; got {type(model).__name__} first.")
     device, layout = Device.default(memory), model.freeze(rec)
-    chunk = device.chunk(layout.size + layout.n_neurons * (1 + layout.n_own))
+    chunk = device.chunk(numbers_a_bin(layout))
     return model.bind(rec, replace(layout, alignment=device.alignment), chunk)
 
 

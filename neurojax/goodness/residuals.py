@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from scipy import special
 
 from neurojax.core import links
 from neurojax.data.arrays import whole_number
+from neurojax.data.binning import bins_in
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
 from neurojax.fitting.device import elementwise
@@ -59,7 +60,7 @@ def residuals(
             f'Over windows, or for a renewal model, kind is "point_process" or "pearson"; got '
             f"{kind!r}. A renewal model's quantiles are its rescaled intervals: see time_rescaling."
         )
-    starts = _starts(rec, window)
+    starts = np.arange(rec.n_bins) if window is None else rec.window_starts(bins_in(window, rec.dt))
     means = evaluation.predict(problem, fit.params, fit.status != "unobserved")
     attempts = rec.signal(name).reshape(-1, 1) if (name := family.attempts_signal) else None
     extra = {name: fit.params[name] for name in family.extra_parameters}
@@ -109,17 +110,6 @@ class _Block(NamedTuple):
                 variance = summed(family.variance(mean, self.attempts, extra) * scored)
                 values /= np.sqrt(variance.clip(1e-300))
         return np.where(summed(scored), values, np.nan)
-
-
-def _starts(rec: Recording, window: float | None) -> Int[np.ndarray, " window"]:
-    if window is None:
-        return np.arange(rec.n_bins)
-    size = window / rec.dt
-    if not (0.5 < size < np.inf and abs(size - round(size)) < 1e-6 * size):
-        raise ValueError(
-            f"window must be in seconds, and a multiple of dt={rec.dt:g}; got {window}."
-        )
-    return rec.window_starts(round(size))
 
 
 def _deviance(family: Family, mean: Array, response: Array, attempts: Any, extra: Any) -> Array:

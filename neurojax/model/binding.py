@@ -4,13 +4,15 @@ Every array is padded to one of a few sizes, so recordings of like lengths share
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
+from neurojax.data.ragged import members, ranks
 from neurojax.data.recording import Recording
 from neurojax.data.responses import SparseResponses
+from neurojax.data.windows import Windows
 from neurojax.messages import listing, warn
 from neurojax.model.features import Filtered
 from neurojax.model.layout import Layout
@@ -18,6 +20,7 @@ from neurojax.model.sources import Source
 from neurojax.model.streaming import Blocks, Spikes, StreamedDesign
 
 CHUNK = 1024  # bins; on a CPU a chunk of a wide design then stays in cache between its two products
+_BLOCK = 64
 
 
 def power_of_two(n: float) -> int:
@@ -41,9 +44,12 @@ def stream(
     rec: Recording,
     attempts_signal: str | None,
     drop_edges: bool,
-    chunk: int = CHUNK,
+    chunk: int | Windows = CHUNK,
 ) -> tuple[StreamedDesign, Int[np.ndarray, " time"]]:
-    """The design of a recording, and the row that each of its bins has there."""
+    """The design of a recording, and the row that each of its bins has there.
+
+    `chunk` is the most bins in one; or windows, which are then a chunk each.
+    """
     attempts = Source.of(rec, attempts_signal) if attempts_signal else None
     uses = [(term.feature.source, term.feature.reach) for term in layout.terms]
     uses += [(source, (0, 0)) for source in [*(t.by for t in layout.terms), attempts] if source]
@@ -51,20 +57,12 @@ def stream(
     back, ahead = np.max([(0, 0), *(reach for _, reach in uses)], axis=0).tolist()
     usable = _usable_bins(rec, signals, uses, drop_edges)
 
-    edges = np.clip(rec.bins.edges, rec.span.start, rec.span.stop)
-    size = _block_size(layout, np.diff(edges))
-    per_epoch = -(-np.diff(edges) // size)
-    epoch = np.repeat(np.arange(len(per_epoch)), per_epoch)
-    start = edges[epoch] + size * (
-        np.arange(len(epoch)) - (np.cumsum(per_epoch) - per_epoch)[epoch]
-    )
-    present = (np.arange(size) < (edges[epoch + 1] - start)[:, None]).ravel()
-    rows = np.flatnonzero(present)
-
-    chunk = min(chunk, max(power_of_two(len(present)), 256))
-    n_chunks = -(-len(present) // chunk)
-    capacity = _capacity(n_chunks, chunk * (layout.size + layout.n_neurons * (1 + layout.n_own)))
-    origin, length = rec.span.start - back, back + capacity * chunk + size + ahead
+    tiling = _by_window(rec, chunk) if isinstance(chunk, Windows) else _by_epoch(layout, rec, chunk)
+    start, epoch, size, chunk, rows, kept = tiling
+    n_chunks = -(-len(start) * size // chunk)
+    capacity = _capacity(n_chunks, chunk * numbers_a_bin(layout))
+    origin = rec.span.start - back
+    length = back + max(capacity * chunk, start.max() - rec.span.start) + size + ahead
 
     def by_block(bins: np.ndarray) -> Any:
         padded = np.pad(bins - origin, (0, capacity * chunk // size - len(bins)), mode="edge")
@@ -72,7 +70,7 @@ def stream(
 
     def by_row(values: np.ndarray) -> Any:
         padded = np.zeros(capacity * chunk, values.dtype)
-        padded[rows] = values
+        padded[rows] = values[kept]
         return padded.reshape(capacity, chunk)
 
     def by_bin(values: np.ndarray) -> Any:
@@ -85,7 +83,8 @@ def stream(
 
     blocks = Blocks(*map(by_block, (start, rec.bins.edges[epoch], rec.bins.edges[epoch + 1])))
     if isinstance(rec.store, SparseResponses):
-        responses = _spikes(rec.store, origin, np.asarray(blocks.start[:, 0]) - back, back + chunk)
+        starts = np.asarray(blocks.start[:, 0]) - back
+        responses = _spikes(rec.store, origin, starts, back + chunk, min(4 * chunk, 1024))
     else:
         responses = by_bin(rec.store.values)
     coverage: Any = None
@@ -108,6 +107,44 @@ def stream(
     return design, rows
 
 
+def numbers_a_bin(layout: Layout) -> int:
+    """How many a chunk holds."""
+    return layout.size + layout.n_neurons * (1 + layout.n_own)
+
+
+class _Tiling(NamedTuple):
+    """Blocks of `size` bins, in chunks of `chunk`. The bins that are `kept` lie at `rows`."""
+
+    start: Int[np.ndarray, " block"]
+    epoch: Int[np.ndarray, " block"]
+    size: int
+    chunk: int
+    rows: Int[np.ndarray, " time"]
+    kept: Any
+
+
+def _by_epoch(layout: Layout, rec: Recording, most: int) -> _Tiling:
+    edges = np.clip(rec.bins.edges, rec.span.start, rec.span.stop)
+    size = _block_size(layout, np.diff(edges))
+    per_epoch = -(-np.diff(edges) // size)
+    epoch = np.repeat(np.arange(len(per_epoch)), per_epoch)
+    start = edges[epoch] + size * ranks(per_epoch)
+    present = (np.arange(size) < (edges[epoch + 1] - start)[:, None]).ravel()
+    chunk = min(most, max(power_of_two(len(present)), 256))
+    return _Tiling(start, epoch, size, chunk, np.flatnonzero(present), slice(None))
+
+
+def _by_window(rec: Recording, windows: Windows) -> _Tiling:
+    lengths = windows.stop - windows.start
+    size = even_batch(int(lengths.max()), _BLOCK)
+    offsets = np.arange(0, lengths.max(), size)
+    chunk = len(offsets) * size
+    rows = np.flatnonzero(np.arange(chunk) < lengths[:, None])
+    start, epoch = np.add.outer(windows.start, offsets).ravel(), windows.epoch.repeat(len(offsets))
+    kept = members(windows.start, windows.stop) - rec.span.start
+    return _Tiling(start, epoch, size, chunk, rows, kept)
+
+
 def _capacity(n_chunks: int, numbers_a_chunk: int) -> int:
     """Room for the chunks: a power of two, or a finer step where that would waste memory."""
     step = power_of_two(n_chunks)
@@ -119,7 +156,7 @@ def _capacity(n_chunks: int, numbers_a_chunk: int) -> int:
 def _block_size(layout: Layout, lengths: Int[np.ndarray, " epoch"]) -> int:
     """Long blocks filter faster, but waste rows at each epoch's end and widen the band matrix."""
     kernels = [t.feature.kernel for t in layout.terms if isinstance(t.feature, Filtered)]
-    size = 64
+    size = _BLOCK
     while size > 1 and (
         (-lengths % size).sum() > 0.1 * lengths.sum() + 64
         or any((len(kernel) + size) * size * kernel.shape[1] > 2**21 for kernel in kernels)
@@ -129,11 +166,11 @@ def _block_size(layout: Layout, lengths: Int[np.ndarray, " epoch"]) -> int:
 
 
 def _spikes(
-    store: SparseResponses, origin: int, starts: Int[np.ndarray, " chunk"], length: int
+    store: SparseResponses, origin: int, starts: Int[np.ndarray, " chunk"], length: int, least: int
 ) -> Spikes:
-    """The spikes that chunks read, each chunk for `length` bins from its start."""
+    """The spikes that chunks read, each chunk for `length` bins from its start; with room for `least`."""
     first, stop = np.searchsorted(store.bins, origin + np.add.outer([0, length], starts))
-    most, needed = power_of_two(max((stop - first).max(), 1024)), slice(first[0], stop[-1])
+    most, needed = power_of_two(max((stop - first).max(), least)), slice(first[0], stop[-1])
     count = stop[-1] - first[0]
     padding = (0, power_of_two(max(count + most, 2**14)) - count)
     never = np.iinfo(np.int32).max

@@ -65,6 +65,19 @@ class Unknowns:
         space = Space.of(periods, levels)
         return cls(names, tuple(widths[name] for name in names), space, tuple(places))
 
+    @classmethod
+    def named(cls, rec: Recording, signal: Any, space: Space) -> "Unknowns":
+        """For signals that no term reads, in a space that takes their periods if it has none."""
+        names = tuple(signal) if isinstance(signal, list | tuple) else (signal,)
+        widths = tuple(math.prod(rec.track(name).values.shape[1:]) for name in names)
+        if sum(widths) != len(space):
+            raise ValueError(
+                f"Signal {signal!r} has {sum(widths)} channels, but the grid has {len(space)}."
+            )
+        turns = np.repeat([rec.track(name).turn for name in names], widths)
+        periods = space.periods if any(space.periods) else turns.tolist()
+        return cls(names, widths, Space.of(periods, space.levels), ())
+
     def read_by(self, term: FrozenTerm) -> bool:
         return any(set(source.names) & set(self.names) for source in _sources(term))
 

@@ -1,0 +1,181 @@
+"""A model and responses, as a likelihood for each window, in blocks of bounded size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from neurojax.coding.encoding import Encoding
+from neurojax.core import links
+from neurojax.core.design import Chunk
+from neurojax.data.recording import Recording
+from neurojax.data.windows import Windows
+from neurojax.decode.likelihood import Binned, Likelihood, Rows, Summed, Totals
+from neurojax.describe.grids import check_size
+from neurojax.model.binding import numbers_a_bin, power_of_two, stream
+from neurojax.model.families import Binomial, Family, Gaussian, NegativeBinomial, Poisson
+from neurojax.model.problem import Params, each_neuron
+from neurojax.model.streaming import StreamedDesign
+from neurojax.model.unknowns import is_link
+
+_RESULTS, _INPUTS = 2**19, 2**21  # numbers in a block
+_FEW_EDGES = 64
+
+
+class Reader(NamedTuple):
+    """A likelihood, and how to get its data for some windows, each of so many numbers."""
+
+    likelihood: Likelihood
+    fetch: Callable[[Int[np.ndarray, " window"]], Any]
+    numbers: int
+
+
+class Block(NamedTuple):
+    """Consecutive windows. Their data are padded to `size`, with repeats of the last."""
+
+    reader: Reader
+    windows: slice
+    size: int
+
+    @property
+    def indices(self) -> Int[np.ndarray, " size"]:
+        return np.minimum(self.windows.start + np.arange(self.size), self.windows.stop - 1)
+
+    @property
+    def length(self) -> int:
+        return self.windows.stop - self.windows.start
+
+    def data(self) -> Any:
+        return self.reader.fetch(self.indices)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The `readers`, and which of them serves each window."""
+
+    readers: list[Reader]
+    choice: Int[np.ndarray, " window"]
+
+    @classmethod
+    def of(cls, reader: Reader, n_windows: int) -> "Evidence":
+        return cls([reader], np.zeros(n_windows, dtype=int))
+
+    def blocks(self, n_results: int) -> list[Block]:
+        """For so many results a window."""
+        blocks = []
+        edges = np.flatnonzero(np.diff(self.choice, prepend=-1, append=-1))
+        lengths, kinds = np.diff(edges), self.choice[edges[:-1]]
+        for (start, stop), kind in zip(pairwise(edges.tolist()), kinds, strict=True):
+            reader = self.readers[kind]
+            most = min(_RESULTS / n_results, _INPUTS / reader.numbers, 2**13)
+            size = power_of_two(min(most, lengths[kinds == kind].max()))
+            firsts = range(start, stop, size)
+            blocks += [Block(reader, slice(i, min(i + size, stop)), size) for i in firsts]
+        return blocks
+
+
+def totals_in(rec: Recording, windows: Windows) -> Callable[[np.ndarray], Totals]:
+    """What fetches totals straight from the responses."""
+
+    def fetch(indices: Int[np.ndarray, " window"]) -> Totals:
+        totals = windows.some(slice(indices[0], indices[-1] + 1)).responses(rec)
+        return Totals(*(values[indices - indices[0]] for values in totals))
+
+    return fetch
+
+
+class FitEvidence:
+    """Picks the quickest exact form of a fit's likelihood."""
+
+    def __init__(self, encoding: Encoding, rec: Recording, windows: Windows) -> None:
+        self.encoding, self.rec, self.windows = encoding, rec, windows
+
+    def __call__(self) -> Evidence:
+        """Totals where they suffice: not where an epoch's edge cuts a filter of the signal."""
+        rec, windows, encoding = self.rec, self.windows, self.encoding
+        back, ahead = np.max([(0, 0), *(term.feature.reach for term in encoding.settled)], axis=0)
+        cut = windows.start - back < rec.bins.edges[windows.epoch]
+        cut |= windows.stop + ahead > rec.bins.edges[windows.epoch + 1]
+        summed = self._summed()
+        if summed is None or cut.all() or np.diff(cut).sum() > _FEW_EDGES + len(cut) / 2**10:
+            return Evidence.of(self._binned(), len(cut))
+        return Evidence([summed, self._binned()] if cut.any() else [summed], cut.astype(int))
+
+    def _summed(self) -> Reader | None:
+        encoding, family = self.encoding, self.encoding.family
+        known = isinstance(family, Poisson | NegativeBinomial | Binomial | Gaussian)
+        if encoding.mixed or family.attempts_signal or not known:
+            return None
+        link = None if any(map(is_link, encoding.fit.layout.terms)) else family.nonlinearity
+        digest = _DIGESTS.get((type(family), link))
+        if encoding.rest.constant:
+            fetch = totals_in(self.rec, self.windows)
+        elif digest is None:
+            return None
+        else:
+            fetch = self._through_design(digest, encoding.median)
+        return Reader(Summed(encoding.code), fetch, 2 * self.rec.n_neurons)
+
+    def _binned(self) -> Reader:
+        encoding, design = self.encoding, self._design
+        steady = [term for term in encoding.settled if term.feature.reach == (0, 0)]
+        varying = [term for term in encoding.reading if all(term is not t for t in steady)]
+        effects = encoding.effect(steady), encoding.effect(varying, design) if varying else None
+        rows = self._through_design(_rows, encoding.used)
+        numbers = 2 * self.rec.n_neurons * design.scored.shape[1]
+        return Reader(Binned(*effects), lambda i: rows(i)._replace(index=i), numbers)
+
+    @cached_property
+    def _design(self) -> StreamedDesign:
+        """With a chunk for each window."""
+        fit, hidden = self.encoding.fit, self.encoding.unknowns.hidden_in(self.rec)
+        longest = np.max(self.windows.stop - self.windows.start)
+        check_size("Take a shorter window.", bins=longest, numbers=numbers_a_bin(fit.layout))
+        attempts, drop_edges = fit.model.family.attempts_signal, fit.model.drop_edges
+        return jax.device_put(stream(fit.layout, hidden, attempts, drop_edges, self.windows)[0])
+
+    def _through_design(self, digest: Callable[..., Any], per_neuron: np.ndarray) -> Any:
+        encoding = self.encoding
+        design = replace(self._design, layout=encoding.rest)
+        inputs = jax.device_put((design, encoding.family, encoding.params, per_neuron))
+        return lambda indices: _each_window(*inputs, digest, indices.astype(np.int32))
+
+
+@eqx.filter_jit
+def _each_window(
+    design: StreamedDesign,
+    family: Family,
+    params: Params,
+    per_neuron: Array,
+    digest: Callable[..., Any],
+    indices: Int[Array, " window"],
+) -> Any:
+    design, of_chunk = each_neuron(design, family, params, digest, per_neuron)
+    return design.map(of_chunk, indices)
+
+
+def _rows(rows: Chunk, rest: Float[Array, " time"], used: Bool[Array, ""]) -> Rows:
+    return Rows(None, rows.response, rows.scored & used, rows.attempts, rest)
+
+
+def _as_gain(rows: Chunk, rest: Float[Array, " time"], median: Float[Array, ""]) -> Totals:
+    """Under Poisson's exponential link, the rest multiplies the time observed."""
+    gain = jnp.exp(jnp.minimum(rest - median, 40))
+    response = rows.response.astype(rest.dtype)
+    return Totals(*(jnp.where(rows.scored, x, 0).sum() for x in (response, gain)))
+
+
+def _as_shift(rows: Chunk, rest: Float[Array, " time"], median: Float[Array, ""]) -> Totals:
+    """Under the Gaussian's identity link, it comes off the response."""
+    shifted = jnp.where(rows.scored, rows.response - (rest - median), 0)
+    return Totals(shifted.sum(), rows.scored.sum(dtype=rest.dtype))
+
+
+_DIGESTS: dict[Any, Any] = {(Poisson, links.exp): _as_gain, (Gaussian, links.identity): _as_shift}

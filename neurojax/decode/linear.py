@@ -1,0 +1,172 @@
+"""Linear readouts: the population vector, and the optimal linear estimator."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from neurojax.coding.code import Code
+from neurojax.data.space import Space
+from neurojax.data.windows import Windows
+from neurojax.decode.evidence import Block, Evidence, Reader, totals_in
+from neurojax.decode.gathering import gather
+from neurojax.decode.grid import Grid
+from neurojax.decode.likelihood import Points, stimulus
+from neurojax.decode.results import Estimate
+from neurojax.decode.task import Task
+from neurojax.fitting.device import exact_unless_traced, traced
+
+_RIDGES = np.logspace(-9, 2, 45)  # as shares of the responses' mean variance
+
+
+class Readout(eqx.Module):
+    """From responses a bin, or a row, to a signal's embedding: `centre + (r - usual) @ weights`."""
+
+    usual: Float[Any, " neuron"]
+    weights: Float[Any, "neuron coordinate"]
+    centre: Float[Any, " coordinate"]
+
+    def of(self, task: Task) -> Float[Any, "window coordinate"]:
+        """A neuron that was not observed counts as usual."""
+
+        def one(block: Block) -> Any:
+            response, exposure = block.data()
+            return (
+                self.centre + (response - exposure * self.usual) / exposure.clip(1) @ self.weights
+            )
+
+        reader = Reader(None, task.totals(), task.n_neurons)  # type: ignore[arg-type]
+        return gather(one, Evidence.of(reader, len(task.opens)).blocks(len(self.centre)))
+
+
+@exact_unless_traced
+def population_vector(
+    model: Any,
+    rec: Any,
+    signal: Any = None,
+    grid: Any = None,
+    window: Any = None,
+    *,
+    preferred: Any = None,
+) -> Estimate:
+    """Each neuron votes for its preferred value, with its response.
+
+    For an angle or a label, a vote is the response above the neuron's mean. On a line, the estimate
+    is the mean of the preferred values, weighted by the responses.
+
+    Args:
+        preferred: One value for each neuron. The default is where its tuning curve peaks on the
+            grid; for an angle, the curve's circular mean. The rest are as for `bayes`.
+    """
+    task = Task.of(model, rec, signal, window)
+    on = Grid.of(task, grid)
+    space, prior = on.space, on.prior(None)
+    means, embedded = _means(task.one_bin, on.points), space.embed(on.points)
+    usual, centre = prior @ means, prior @ embedded
+    if preferred is None:
+        peaks = jnp.asarray(on.points)[jnp.where(prior > 0, means.T, -jnp.inf).argmax(axis=1)]
+        harmonic = space.nearest((means - usual).T * prior @ embedded)
+        votes = space.embed(jnp.where(np.array(space.periods, bool), harmonic, peaks))
+        votes *= jnp.ptp(means[prior > 0], axis=0)[:, None] > 0
+    elif (values := space.coded(preferred)).shape == (task.n_neurons, len(space)):
+        votes = space.embed(values)
+    else:
+        raise ValueError(
+            f"preferred must have a value for each of {task.n_neurons} neurons; got shape "
+            f"{np.shape(preferred)}."
+        )
+    voters = jnp.ptp(means[prior > 0], axis=0) > 0 if preferred is None else jnp.ones(len(votes))
+    weights = jnp.column_stack([votes, voters])
+    xp: Any = jnp if isinstance(weights, jax.core.Tracer) else np
+    usual, weights = xp.asarray(usual), xp.asarray(weights)
+    sums = Readout(usual, weights, xp.zeros(weights.shape[1])).of(task)
+    xp, totals = sums.__array_namespace__(), sums + usual @ weights
+    some = totals[:, -1:] > 1e-6 * abs(usual @ weights[:, -1])
+    weighted = xp.where(some, totals[:, :-1] / xp.where(some, totals[:, -1:], 1), centre)
+    estimate = xp.where(space.linear, space.nearest(weighted), space.nearest(sums[:, :-1]))
+    return Estimate(space, task.times, task.actual(space), estimate)
+
+
+@eqx.filter_jit
+def _means(code: Code, points: Points) -> Float[Array, "point neuron"]:
+    return jax.vmap(lambda x: code.mean(stimulus(x)))(points)
+
+
+@exact_unless_traced
+def optimal_linear(
+    model: Any,
+    rec: Any,
+    signal: Any = None,
+    grid: Any = None,
+    window: Any = None,
+    *,
+    prior: Any = None,
+) -> Estimate:
+    """The linear function of a window's responses that has the least squared error.
+
+    For a fit and a recording it is a ridge regression on the training data's windows, which allows
+    for their noise correlations. Otherwise, or if `grid` or `prior` is given, it follows from the
+    model. An angle is estimated by its cosine and sine, and a label by its indicators.
+    """
+    task = Task.of(model, rec, signal, window)
+    if task.code is None and grid is None and prior is None:
+        space = task.space(None).turning_as(task.samples)  # type: ignore[arg-type]
+        readout = _from_training(task, space)
+    else:
+        on = Grid.of(task, grid)
+        space, length = on.space, np.mean(task.windows.stop - task.windows.start)
+        inputs = on.points, space.embed(on.points), on.prior(prior), np.asarray(length)
+        readout = _from_model(task.one_bin, *inputs)
+        readout = readout if traced() else jax.device_get(readout)
+    return Estimate(space, task.times, task.actual(space), space.nearest(readout.of(task)))
+
+
+@eqx.filter_jit
+def _from_model(
+    code: Code, points: Points, embedded: Array, prior: Array, length: Array
+) -> Readout:
+    means = _means(code, points)
+    usual, centre = prior @ means, prior @ embedded
+
+    def add(total: Array, weighted: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + weighted[1] * code.noise(stimulus(weighted[0])), None
+
+    noise = jax.lax.scan(add, 0 * code.noise(stimulus(points[0])), (points, prior))[0] / length
+    spread = (means - usual).T * prior
+    covariance = spread @ (means - usual) + (jnp.diag(noise) if noise.ndim == 1 else noise)
+    silent = jnp.diag(covariance) <= 0
+    return Readout(
+        usual, jnp.linalg.solve(covariance + jnp.diag(silent), spread @ embedded), centre
+    )
+
+
+def _from_training(task: Task, space: Space) -> Readout:
+    """The ridge is the one of least generalized cross-validation error."""
+    assert task.encoding is not None
+    assert task.trained is not None
+    rec, usual = task.encoding.fit.recording, task.encoding.usual
+    windows = Windows.of(rec, task.window)
+    targets = space.embed(windows.means(rec, task.trained, space, task.lag))
+    known = np.flatnonzero(~np.isnan(targets).any(axis=1))
+    if len(known) < 3:
+        raise ValueError("The training data have under three windows. Take a shorter window.")
+    fetch, centre = totals_in(rec, windows), targets[known].mean(axis=0)
+    n, products = len(usual), np.zeros((len(usual) + len(centre) + 1,) * 2)
+    for some in np.array_split(known, len(known) * n // 2**21 + 1):
+        response, exposure = fetch(some)
+        rates = (response - exposure * usual) / exposure.clip(1)
+        rows = np.c_[rates, targets[some] - centre, np.ones(len(some))]
+        products += rows.T @ rows
+    mean = products[-1, :-1] / len(known)
+    products = products[:-1, :-1] - len(known) * np.outer(mean, mean)
+    values, vectors = np.linalg.eigh(products[:n, :n])
+    values, along = values.clip(0), vectors.T @ products[:n, n:]
+    inverses = 1 / (values + _RIDGES[:, None] * max(values.mean(), 1e-200))
+    explained = (inverses * (2 - values * inverses)) @ (along**2).sum(axis=1)
+    free = len(known) - 1 - (values * inverses).sum(axis=1)
+    errors = (np.trace(products[n:, n:]) - explained).clip(0) / free.clip(1) ** 2
+    best = inverses[np.where(free >= 1, errors, np.inf).argmin()]
+    return Readout(usual + mean[:n], vectors * best @ along, centre)

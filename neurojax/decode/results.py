@@ -1,0 +1,147 @@
+"""What the decoders return. A signal of one dimension has no axis for it, and labels are labels."""
+
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Bool, Float
+
+from neurojax.data.space import Space
+from neurojax.describe.grids import check_size
+
+Values = Float[Any, "window dimension"]
+
+
+class Estimate(eqx.Module):
+    """A signal, decoded in each window.
+
+    Attributes:
+        times: In seconds, of the signal in the middle of each window.
+    """
+
+    space: Space = eqx.field(static=True)
+    times: Float[Any, " window"]
+    _actual: Values
+    _estimate: Values
+
+    @property
+    def estimate(self) -> Any:
+        return self.space.shown(self._estimate)
+
+    @property
+    def actual(self) -> Any:
+        """The true signal's mean in each window; NaN where the recording does not have it."""
+        return self.space.shown(self._actual)
+
+    def error(self, estimate: Any = None) -> Float[Any, " window"]:
+        """How far `estimate` is from `actual`: the short way round a circle; 1 for a wrong label."""
+        coded = self._estimate if estimate is None else self.space.coded(estimate)
+        return (self.space.difference(coded, self._actual) ** 2).sum(axis=-1) ** 0.5
+
+    def __repr__(self) -> str:
+        text = f"{type(self).__name__}: {len(self.times)} windows, {len(self.space)}-dimensional"
+        if not isinstance(self._estimate, np.ndarray) or np.isnan(errors := self.error()).all():
+            return text
+        if self.space.labelled.all():
+            return f"{text}; {1 - np.nanmean(np.sign(errors)):.1%} right"
+        return f"{text}; median error {np.nanmedian(errors):.4g}"
+
+
+class GaussianPosterior(Estimate):
+    """Its `estimate` is the `mean`."""
+
+    covariance: Float[Any, "window dimension dimension"]
+
+    @property
+    def mean(self) -> Any:
+        return self.estimate
+
+    @property
+    def deviation(self) -> Any:
+        """The standard deviation along each dimension."""
+        return self.space.squeezed(self.covariance.diagonal(axis1=1, axis2=2) ** 0.5)
+
+
+class GridPosterior(Estimate):
+    """Its `estimate` is the `map`.
+
+    Attributes:
+        posterior: Each row sums to one. None under `keep=False`.
+    """
+
+    _ml: Values
+    _mean: Values
+    _deviation: Values
+    _points: Float[Any, "point dimension"]
+    posterior: Float[Any, "window point"] | None
+
+    @property
+    def grid(self) -> Any:
+        """The points. Those made from axes are in C order: the last dimension is the quickest."""
+        return self.space.shown(self._points)
+
+    @property
+    def map(self) -> Any:
+        """The most probable value."""
+        return self.estimate
+
+    @property
+    def ml(self) -> Any:
+        """The value that makes the window's own responses likeliest, of those the prior allows."""
+        return self.space.shown(self._ml)
+
+    @property
+    def mean(self) -> Any:
+        """The posterior's: circular for an angle; for a label, the most probable."""
+        return self.space.shown(self._mean)
+
+    @property
+    def deviation(self) -> Any:
+        """Its standard deviation; for a label, the chance that the most probable is wrong."""
+        return self.space.squeezed(self._deviation)
+
+    def best(self, loss: Any) -> Any:
+        """The grid point of least expected loss.
+
+        Args:
+            loss: `"absolute"` or `"squared"` distance; a function `(estimate, truth)` of arrays
+                that broadcast; or a matrix, with a row for each estimate.
+        """
+        posterior, points, n = self._kept(), self._points, len(self._points)
+        check_size("Take a coarser grid.", estimates=n, truths=n)
+        if isinstance(loss, str) and loss in ("absolute", "squared"):
+            squares = (self.space.difference(points[:, None], points) ** 2).sum(axis=-1)
+            loss = squares if loss == "squared" else squares**0.5
+        elif callable(loss):
+            loss = loss(self.grid[:, None], self.grid[None])
+        if np.shape(loss) != (n, n) or not np.isfinite(loss).all():
+            raise ValueError(
+                f'loss must be "absolute" or "squared", or give {n} x {n} finite values: one for '
+                "each estimate and truth."
+            )
+        best = self._in_parts(lambda rows: (rows @ np.transpose(loss)).argmin(axis=1), posterior)
+        return self.space.shown(points[best])
+
+    def region(self, level: float = 0.95) -> Bool[Any, "window point"]:
+        """The fewest points that hold `level` of the posterior, and any that tie with them."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1; got {level}.")
+
+        def region(rows: Any) -> Any:
+            xp = rows.__array_namespace__()
+            rising = xp.sort(rows, axis=1)
+            outside = (xp.cumsum(rising, axis=1) <= 1 - level).sum(axis=1, keepdims=True)
+            return rows >= xp.take_along_axis(rising, outside.clip(max=rows.shape[1] - 1), axis=1)
+
+        return self._in_parts(region, self._kept())
+
+    def _kept(self) -> Float[Any, "window point"]:
+        if self.posterior is None:
+            raise ValueError("This needs the posterior. Decode without keep=False.")
+        return self.posterior
+
+    @staticmethod
+    def _in_parts(function: Any, rows: Any) -> Any:
+        step = 2**20 // rows.shape[1]
+        parts = [function(rows[first : first + step]) for first in range(0, len(rows), step)]
+        return rows.__array_namespace__().concat(parts)
