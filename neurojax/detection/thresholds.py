@@ -1,0 +1,250 @@
+"""The threshold of least expected loss, from samples or from two distributions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy import special
+from jaxtyping import Array, Bool, Float
+from numpy.typing import ArrayLike
+
+from neurojax.detection.inputs import arrays, chances, not_negative, numbers, positive
+from neurojax.detection.roc import Roc, by_blocks
+from neurojax.fitting.device import exact_arithmetic, exact_unless_traced
+
+LogDensity = Callable[[np.ndarray], Any]
+
+
+class Rule(NamedTuple):
+    """Say "yes" where `(response >= threshold) == above`.
+
+    Attributes:
+        threshold: Infinite where it is best always to give the same answer.
+        above: False where it is low responses that speak for the stimulus.
+        loss: Expected on each trial.
+        crossings: All responses at which the likelihood ratio passes `best_ratio`, in order and
+            filled out with infinity. Like `ideal_loss`, it needs distributions.
+        ideal_loss: That of an observer who changes answer at every crossing.
+    """
+
+    threshold: Float[Any, " *neuron"]
+    above: Bool[Any, " *neuron"]
+    hit: Float[Any, " *neuron"]
+    false_alarm: Float[Any, " *neuron"]
+    loss: Float[Any, " *neuron"]
+    crossings: Float[Any, "*neuron crossing"] | None = None
+    ideal_loss: Float[Any, " *neuron"] | None = None
+
+
+def stakes(prior: ArrayLike, miss: ArrayLike, false_alarm: ArrayLike) -> tuple[Any, Any]:
+    """The expected losses of always saying "no", and of always saying "yes"."""
+    chance = chances(prior, "prior")
+    return chance * positive(miss, "miss"), (1 - chance) * positive(false_alarm, "false_alarm")
+
+
+@np.errstate(divide="ignore")
+def best_ratio(prior: ArrayLike = 0.5, miss: ArrayLike = 1, false_alarm: ArrayLike = 1) -> Any:
+    """The likelihood ratio above which "yes" is the better answer.
+
+    Args:
+        prior: The chance that the stimulus is present.
+        miss: With `false_alarm`, the loss for each error, beyond that for the right answer.
+
+    >>> float(best_ratio(prior=0.2, miss=2))
+    2.0
+    """
+    no, yes = stakes(prior, miss, false_alarm)
+    return yes / no
+
+
+def best_threshold(
+    present: ArrayLike,
+    absent: ArrayLike,
+    *,
+    prior: ArrayLike = 0.5,
+    miss: ArrayLike = 1,
+    false_alarm: ArrayLike = 1,
+) -> Rule:
+    """The rule that does best on these responses, `(trial, *neuron)`. It lies midway between two.
+
+    >>> float(best_threshold([5, 6, 7], [1, 2, 3]).threshold)
+    4.0
+    """
+    losses = stakes(prior, miss, false_alarm)
+
+    def choose(curve: Roc, _m: Any, _n: Any, neurons: slice) -> Rule:
+        at = curve.threshold
+        below = np.column_stack([at[:, 1:], at[:, -1]])
+        midway = np.where(below < at, (at + below) / 2, -np.inf)
+        each = (np.broadcast_to(x, np.shape(present)[1:]).ravel()[neurons, None] for x in losses)
+        return _least_loss(midway, curve.hit, curve.false_alarm, *each)
+
+    parts, shape = by_blocks(choose, present, absent)
+    return jax.tree.map(lambda *each: np.concatenate(each).reshape(shape)[()], *parts)
+
+
+@exact_unless_traced
+def gaussian_threshold(
+    present: tuple[ArrayLike, ArrayLike],
+    absent: tuple[ArrayLike, ArrayLike],
+    *,
+    prior: ArrayLike = 0.5,
+    miss: ArrayLike = 1,
+    false_alarm: ArrayLike = 1,
+) -> Rule:
+    """For two Gaussians, each as `(mean, standard deviation)`. All arguments broadcast.
+
+    >>> float(gaussian_threshold((3, 1), (1, 1)).threshold)
+    2.0
+    """
+    if not all(isinstance(each, tuple | list) and len(each) == 2 for each in (present, absent)):
+        raise ValueError("Give each Gaussian as a pair: (mean, standard deviation).")
+    means = (numbers(each[0], "A mean") for each in (present, absent))
+    spreads = (positive(each[1], "A standard deviation") for each in (present, absent))
+    return _gaussian(*means, *spreads, *stakes(prior, miss, false_alarm))
+
+
+@exact_unless_traced
+def poisson_threshold(
+    present: ArrayLike,
+    absent: ArrayLike,
+    *,
+    prior: ArrayLike = 0.5,
+    miss: ArrayLike = 1,
+    false_alarm: ArrayLike = 1,
+) -> Rule:
+    """For Poisson counts with these means. The threshold is not rounded to a whole count."""
+    means = not_negative(present, "present"), not_negative(absent, "absent")
+    return _poisson(*means, *stakes(prior, miss, false_alarm))
+
+
+@np.errstate(all="ignore")
+def density_threshold(
+    present: LogDensity,
+    absent: LogDensity,
+    grid: ArrayLike,
+    *,
+    discrete: bool = False,
+    prior: ArrayLike = 0.5,
+    miss: ArrayLike = 1,
+    false_alarm: ArrayLike = 1,
+) -> Rule:
+    """For any two log-densities, such as SciPy's `logpdf`, of `(*neuron, point)` responses.
+
+    Args:
+        grid: Increasing responses that cover both. Rates are integrated on it; crossings are found
+            on it, then refined.
+        discrete: The functions give log-probabilities, and the grid holds every possible response.
+    """
+    points = numbers(grid, "grid")
+    if points.ndim != 1 or len(points) < 2 or not (np.diff(points) > 0).all():
+        raise ValueError("grid must be a flat array of two or more increasing responses.")
+    no, yes = (np.asarray(each)[..., None] for each in stakes(prior, miss, false_alarm))
+
+    def logs(at: np.ndarray) -> list[np.ndarray]:
+        with exact_arithmetic():
+            return [np.asarray(function(at), np.float64) for function in (present, absent)]
+
+    def favours(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a + np.log(no) > b + np.log(yes)
+
+    on_grid = logs(points)
+    answers = favours(*on_grid)
+    changes = answers[..., 1:] != answers[..., :-1]
+    cells = np.argsort(~changes, kind="stable")[..., : max(changes.sum(axis=-1).max(), 1)]
+    low, high, first = points[cells], points[cells + 1], np.take_along_axis(answers, cells, -1)
+    for _ in range(0 if discrete else 50):
+        middle = (low + high) / 2
+        same = favours(*logs(middle)) == first
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    crossings, real = (low + high) / 2, np.take_along_axis(changes, cells, -1)
+
+    def beyond(density: np.ndarray) -> np.ndarray:
+        density = np.broadcast_to(density, answers.shape)
+        masses = density if discrete else _trapezoids(points, density)
+        tails = masses[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        if len(off := tails[..., 0][~(np.abs(tails[..., 0] - 1) < 0.01)]):
+            raise ValueError(
+                f"A distribution has a total of {off[0]:.3g} on the grid. Pass normalized "
+                "log-densities, and a grid that is wide and fine enough."
+            )
+        tail = np.take_along_axis(tails, cells + discrete, -1)
+        if not discrete:
+            left, right = (np.take_along_axis(density, cells + i, -1) for i in (0, 1))
+            part, width = crossings - points[cells], np.diff(points)[cells]
+            tail -= part * (left + (right - left) * part / width / 2)
+        return np.where(real, tail / tails[..., :1], 0)
+
+    hit, false = (beyond(np.exp(each)) for each in on_grid)
+    return _from_crossings(np.where(real, crossings, np.inf), hit, false, no, yes)
+
+
+def _trapezoids(points: np.ndarray, density: np.ndarray) -> np.ndarray:
+    return np.diff(points) * (density[..., 1:] + density[..., :-1]) / 2
+
+
+def _columns(*values: Any) -> list[Array]:
+    return [each[..., None] for each in jnp.broadcast_arrays(*values)]
+
+
+def _quotient(top: Array, bottom: Array, exists: Any = True) -> tuple[Array, Array]:
+    """Finite even where there is none, to keep derivatives so; and where there is one."""
+    exists &= (bottom != 0) & jnp.isfinite(top) & jnp.isfinite(bottom)
+    return jnp.where(exists, top, 0) / jnp.where(exists, bottom, 1), exists
+
+
+@jax.jit
+def _gaussian(*arguments: Any) -> Rule:
+    mean, origin, spread, unit, no, yes = _columns(*arguments)
+    d, s = (mean - origin) / unit, spread / unit
+    # In these units the crossings solve a z² + 2 d z - c = 0. This form is exact as `a` nears 0.
+    a, c = s**2 - 1, d**2 + 2 * s**2 * jnp.log(s * yes / no)
+    square = d**2 + a * c
+    root = d + jnp.where(d < 0, -1, 1) * jnp.sqrt(jnp.where(square > 0, square, 1))
+    z, real = _quotient(jnp.concat([c, -root], axis=-1), jnp.concat([root, a], axis=-1), square > 0)
+    order = jnp.argsort(jnp.where(real, z, jnp.inf), axis=-1)
+    z, real = (jnp.take_along_axis(each, order, -1) for each in (z, real))
+    hit, false = real * special.ndtr((d - z) / s), real * special.ndtr(-z)
+    return _from_crossings(jnp.where(real, origin + unit * z, jnp.inf), hit, false, no, yes)
+
+
+@jax.jit
+def _poisson(*arguments: Any) -> Rule:
+    high, low, no, yes = _columns(*arguments)
+    high, low = (jnp.maximum(mean, 1e-30) for mean in (high, low))
+    count, real = _quotient(jnp.log(yes / no) + high - low, jnp.log(high / low))
+    real &= count > 0
+    least = jax.lax.stop_gradient(jnp.ceil(count).clip(1))
+    hit, false = (real * special.gammainc(least, mean) for mean in (high, low))
+    return _from_crossings(jnp.where(real, count, jnp.inf), hit, false, no, yes)
+
+
+def _from_crossings(crossings: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rule:
+    """Given the chances of a response at or above each."""
+    xp = arrays()
+
+    def between(first: float, values: Any, last: float) -> Any:
+        widths = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
+        return xp.pad(values, widths, constant_values=(first, last))
+
+    hit, false = between(1, hit, 0), between(1, false, 0)
+    ideal = xp.minimum(-no * xp.diff(hit), -yes * xp.diff(false)).sum(axis=-1)
+    rule = _least_loss(between(-np.inf, crossings, np.inf), hit, false, no, yes)
+    return rule._replace(crossings=crossings, ideal_loss=ideal)
+
+
+def _least_loss(thresholds: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rule:
+    """Among `(*neuron, threshold)` candidates. A tie goes to "yes" above the threshold."""
+    xp = arrays()
+    upward = no * (1 - hit) + yes * false
+    downward = no + yes - upward
+    above = ~(downward.min(axis=-1) < upward.min(axis=-1) - 1e-6 * xp.minimum(no, yes)[..., 0])
+    losses = xp.where(above[..., None], upward, downward)
+    best = losses.argmin(axis=-1)[..., None]
+    threshold, hit, false, loss = (
+        xp.take_along_axis(each, best, -1)[..., 0] for each in (thresholds, hit, false, losses)
+    )
+    hit, false = (xp.where(above, each, 1 - each)[()] for each in (hit, false))
+    return Rule(threshold + 0 * loss, above, hit, false, loss[()])
