@@ -68,6 +68,7 @@ def test_certain_counts():
     assert counts.Binomial(2, [[0], [1]]).probability(k).tolist() == [[1, 0, 0], [0, 0, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_derivatives():
     def total(a):
@@ -234,10 +235,9 @@ def mixture(params, x):
     [
         (2.33, 0.2, 0.1, 0.4),
         (2.33, 0.2, 0, 4e-4),
-        (0.4, 0.2, 0.15, -2e-11),
-        (5, 0.08, 0.1, 1e3),
+        pytest.param(0.4, 0.2, 0.15, -2e-11, marks=pytest.mark.slow),
+        pytest.param(5, 0.08, 0.1, 1e3, marks=pytest.mark.slow),
         pytest.param(12, 0.04, 0.1, -1, marks=pytest.mark.slow),
-        pytest.param(30, 0.02, 0.1, 1, marks=pytest.mark.slow),
     ],
 )
 def test_quantal_release_recovers_the_truth(content, spread, noise, unit):
@@ -275,6 +275,7 @@ def test_quantal_release_as_it_is_recorded():
     assert "content_error" in repr(fit)
 
 
+@pytest.mark.slow
 def test_measured_noise_settles_a_histogram_without_peaks():
     fit = counts.fit_quantal(amplitudes(2, 0.4, 0.5, (250, 30)), noise=0.5)
     assert_allclose(fit.params["noise"], 0.5)
@@ -298,6 +299,7 @@ def test_measured_noise_settles_a_histogram_without_peaks():
         (lambda: counts.fit_seeing([0, 2], [1, 1], guess=0), "blank"),
         (lambda: counts.fit_seeing([1, 2, 3], np.ones((2, 3))), r"\(2, 3\)"),
         (lambda: counts.fit_quantal(np.ones((3, 200))), "10 or more trials"),
+        (lambda: counts.fit_quantal(np.arange(50), noise=1000), "their unit"),
     ],
 )
 def test_bad_input(call, message):

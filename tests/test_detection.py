@@ -152,6 +152,14 @@ def test_poisson_threshold():
     assert ((k >= general.threshold) == general.above).tolist() == yes.tolist()
 
 
+def test_an_unknown_mean_gives_no_rule():
+    for rule in (
+        detection.poisson_threshold(np.nan, 1),
+        detection.gaussian_threshold((np.nan, 1), (0, 1)),
+    ):
+        assert np.isnan([rule.threshold, rule.hit, rule.loss, rule.ideal_loss]).all()
+
+
 def test_any_density_and_large_samples_give_the_same_threshold():
     present, absent = stats.gamma(np.array([[6], [2]])), nj.laws.Gamma(3.0, 1.2)
     rule = detection.density_threshold(
@@ -183,6 +191,7 @@ def test_likelihood_ratio_test_of_a_tuning_function():
             detection.likelihood_ratio_test(tuning, responses, 1.5, 1.0)
 
 
+@pytest.mark.slow
 def test_likelihood_ratio_test_of_a_fit():
     side = np.resize(["left", "right"], 400)
     counts = np.random.default_rng(6).poisson(np.where(side[:, None] == "left", [2, 1], [1, 3]))
@@ -193,6 +202,7 @@ def test_likelihood_ratio_test_of_a_fit():
     assert_allclose(test.log_ratio, logs[0] - logs[1], atol=5e-3)
 
 
+@pytest.mark.slow
 def test_the_ideal_observer_of_correlated_gaussians_has_their_mahalanobis_distance():
     covariance, slopes = np.array([[1, 0.6], [0.6, 2]]), np.array([1, -0.5])
     code = Code(lambda x: slopes * x, covariance=covariance)
@@ -202,6 +212,7 @@ def test_the_ideal_observer_of_correlated_gaussians_has_their_mahalanobis_distan
     assert ratios[0].mean() == pytest.approx(truth**2 / 2, abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     "function",

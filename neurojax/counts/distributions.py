@@ -67,6 +67,9 @@ class Distribution(eqx.Module):
         """In excess of a Gaussian's."""
         return self._ratio(3, 1, 2)
 
+    def __repr__(self) -> str:
+        return eqx.tree_pformat(self, short_arrays=False)
+
     @np.errstate(invalid="ignore")
     def _ratio(self, top: int, bottom: int, power: float) -> Any:
         cumulants = self._cumulants()

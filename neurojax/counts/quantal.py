@@ -128,6 +128,8 @@ def fit_quantal(amplitudes: ArrayLike, *, noise: ArrayLike | None = None) -> Qua
     mean = ratio(np.nansum(x, axis=1), n)
     variance = ratio(np.nansum((x - mean[:, None]) ** 2, axis=1), n)
     usable = (n >= 10) & (n * mean**2 > 9 * variance) & (variance > 1e-12 * mean**2)
+    if (usable & (known**2 > 4 * variance)).any():
+        raise ValueError("noise is far above the amplitudes' own deviation. Give it in their unit.")
     # In units of the variance over the mean, a quantum is positive, and about 1 or less.
     unit = variance / np.where(usable, mean, np.nan)
     x, mean, known = np.sort(x / unit[:, None], axis=1), mean / unit, known / np.abs(unit)

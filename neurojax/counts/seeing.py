@@ -115,7 +115,7 @@ def fit_seeing(
     logs = np.log(np.where(lit, light, 1))
     middle = np.nan_to_num(ratio(np.nansum(mixed * logs, axis=1), np.nansum(mixed, axis=1)))
     odds = special.logit(np.where(guessing, false.clip(max=0.9), (guess or 0) / (1 - lapse)))
-    parts = np.log(halves) - middle[:, None], odds.clip(-700)[:, None], candidates
+    parts = np.log(halves) - middle[:, None], odds.clip(-300)[:, None], candidates
     starts = np.stack(np.broadcast_arrays(*parts), axis=-1)
     free = np.column_stack([np.ones_like(guessing), guessing, np.zeros_like(guessing)])
     data = light, yes, shown, np.full(len(yes), float(lapse))

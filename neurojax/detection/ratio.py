@@ -36,7 +36,7 @@ class RatioTest(NamedTuple):
 @exact_unless_traced
 def likelihood_ratio_test(
     model: Any,
-    responses: Float[ArrayLike, "*trial neuron"],
+    responses: Float[Any, "*trial neuron"],
     present: ArrayLike,
     absent: ArrayLike,
     *,

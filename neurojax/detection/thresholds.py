@@ -75,10 +75,13 @@ def best_threshold(
     losses = stakes(prior, miss, false_alarm)
 
     def choose(curve: Roc, _m: Any, _n: Any, neurons: slice) -> Rule:
+        shape = np.shape(present)[1:]
+        if any(np.shape(each) not in ((), shape) for each in losses):
+            raise ValueError(f"Give one prior and loss, or one for each of the {shape} neurons.")
         at = curve.threshold
         below = np.column_stack([at[:, 1:], at[:, -1]])
         midway = np.where(below < at, (at + below) / 2, -np.inf)
-        each = (np.broadcast_to(x, np.shape(present)[1:]).ravel()[neurons, None] for x in losses)
+        each = (np.broadcast_to(x, shape).ravel()[neurons, None] for x in losses)
         return _least_loss(midway, curve.hit, curve.false_alarm, *each)
 
     parts, shape = by_blocks(choose, present, absent)
@@ -207,6 +210,7 @@ def _gaussian(*arguments: Any) -> Rule:
     order = jnp.argsort(jnp.where(real, z, jnp.inf), axis=-1)
     z, real = (jnp.take_along_axis(each, order, -1) for each in (z, real))
     hit, false = real * special.ndtr((d - z) / s), real * special.ndtr(-z)
+    no += 0 * (d + s)  # so that NaN in gives NaN out
     return _from_crossings(jnp.where(real, origin + unit * z, jnp.inf), hit, false, no, yes)
 
 
@@ -218,6 +222,7 @@ def _poisson(*arguments: Any) -> Rule:
     real &= count > 0
     least = jax.lax.stop_gradient(jnp.ceil(count).clip(1))
     hit, false = (real * special.gammainc(least, mean) for mean in (high, low))
+    no += 0 * (high + low)
     return _from_crossings(jnp.where(real, count, jnp.inf), hit, false, no, yes)
 
 
@@ -246,5 +251,5 @@ def _least_loss(thresholds: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rul
     threshold, hit, false, loss = (
         xp.take_along_axis(each, best, -1)[..., 0] for each in (thresholds, hit, false, losses)
     )
-    hit, false = (xp.where(above, each, 1 - each)[()] for each in (hit, false))
-    return Rule(threshold + 0 * loss, above, hit, false, loss[()])
+    hit, false = (xp.where(above, each, 1 - each) for each in (hit, false))
+    return Rule(threshold + 0 * loss, above, hit + 0 * loss, false + 0 * loss, loss[()])
