@@ -146,6 +146,7 @@ def test_the_dispersion_test_is_near_the_exact_one(frequencies):
 
 
 @pytest.mark.parametrize(("mean", "n"), [(1, 60), (3, 40), (10, 300)])
+@pytest.mark.slow
 def test_goodness_of_fit_keeps_its_level(mean, n):
     seen = np.random.default_rng(3).poisson(mean, (n, 8000))
     assert 0.035 < np.mean(counts.goodness_of_fit(seen).p_value < 0.05) < 0.06
@@ -234,7 +235,7 @@ def mixture(params, x):
     ("content", "spread", "noise", "unit"),
     [
         (2.33, 0.2, 0.1, 0.4),
-        (2.33, 0.2, 0, 4e-4),
+        pytest.param(2.33, 0.2, 0, 4e-4, marks=pytest.mark.slow),
         pytest.param(0.4, 0.2, 0.15, -2e-11, marks=pytest.mark.slow),
         pytest.param(5, 0.08, 0.1, 1e3, marks=pytest.mark.slow),
         pytest.param(12, 0.04, 0.1, -1, marks=pytest.mark.slow),

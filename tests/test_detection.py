@@ -160,6 +160,7 @@ def test_an_unknown_mean_gives_no_rule():
         assert np.isnan([rule.threshold, rule.hit, rule.loss, rule.ideal_loss]).all()
 
 
+@pytest.mark.slow
 def test_any_density_and_large_samples_give_the_same_threshold():
     present, absent = stats.gamma(np.array([[6], [2]])), nj.laws.Gamma(3.0, 1.2)
     rule = detection.density_threshold(
