@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 from oracles import binned, fit, glm, tuned
+from scipy import stats
 
 import neurojax as nj
 from neurojax.bases import BSpline, GaussianBumps, Lags, LogCosine, Matrix, Polynomial
@@ -154,3 +155,15 @@ def test_each_neuron_can_start_from_its_own_module(fields):
 def test_bad_modules_say_what_to_do(fields, module, message):
     with pytest.raises(ValueError, match=message):
         fit(nj.Custom("x", module), fields)
+
+
+def test_arrays_that_a_users_jit_closes_over_still_serve_in_float64():
+    counts, x = tuned(500)
+    fitted = fit(nj.Linear("x") + nj.History(nj.bases.Lags(2)), binned(counts, x=x))
+    total = jax.jit(lambda w: fitted.bind().log_likelihood(fitted.params | {"x": w}).sum())
+    single = total(fitted.params["x"])
+    assert stats.poisson.logpmf(counts, fitted.predict()).sum() == pytest.approx(single, rel=1e-5)
+    slopes = np.linspace(0, 1, 3)
+    tuning = jax.jit(lambda x: jnp.exp(slopes * x))
+    information = nj.coding.fisher_information(tuning, 1.0)
+    assert information == pytest.approx((slopes**2 * tuning(1.0)).sum(), rel=1e-6)

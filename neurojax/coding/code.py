@@ -130,14 +130,14 @@ class Code(eqx.Module):
     def log_likelihood(
         self, responses: Float[ArrayLike, "*trial neuron"], x: ArrayLike
     ) -> Float[Array, " *trial"]:
-        """In nats, with every constant. A rate of zero counts as the least positive number."""
+        """In nats, with every constant. A rate of zero counts as a tiny one, about 1e-153."""
         responses, mean, noise = likelihoods.floats(responses, self.mean(x), self.noise(x))
         if not self.gaussian:
             mean = likelihoods.possible(mean, self.dispersion)
             return sampling.log_probability(responses, mean, self.dispersion).sum(axis=-1)
         if noise.ndim == 1:
             return norm.logpdf(responses, mean, jnp.sqrt(noise)).sum(axis=-1)
-        return multivariate_normal.logpdf(responses, mean, noise)
+        return jnp.asarray(multivariate_normal.logpdf(responses, mean, noise))
 
     def sample(
         self, key: Array, x: ArrayLike, shape: tuple[int, ...] = ()

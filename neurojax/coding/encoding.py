@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from neurojax.coding.code import Code
+from neurojax.core.links import Link
 from neurojax.fitting.evaluation import Median
 from neurojax.fitting.result import Fit
 from neurojax.messages import listing
@@ -20,7 +21,9 @@ from neurojax.model.features import FrozenTerm
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Params, each_neuron
 from neurojax.model.streaming import StreamedDesign
-from neurojax.model.unknowns import Held, Unknowns, is_link, one_bin
+from neurojax.model.unknowns import Held, Series, Unknowns, is_link, one_bin
+
+Predictor = Float[Array, "neuron time"]
 
 
 def code_of(model: Any, signal: Any = None, window: float | None = None) -> Code:
@@ -48,14 +51,16 @@ class Effect(eqx.Module):
     params: Params
     unknowns: Unknowns = eqx.field(static=True)
 
-    def __call__(
-        self, x: Float[Array, " dimension"], chunk: Any = 0
-    ) -> Float[Array, "neuron time"]:
-        design = replace(self.design, edit=Held(self.unknowns, x))
+    def __call__(self, x: Float[Array, " dimension"], chunk: Any = 0) -> Predictor:
+        return self.edited(Held(self.unknowns, x), chunk)
+
+    def edited(self, edit: Held | Series, chunk: Any) -> Predictor:
+        """In one chunk of the design."""
+        design = replace(self.design, edit=edit)
         design, of_chunk = each_neuron(design, self.family, self.params, _predictor, linked=False)
         return of_chunk(design.chunk(jnp.int32(chunk)))
 
-    def linked(self, predictor: Float[Array, "neuron time"]) -> Float[Array, "neuron time"]:
+    def linked(self, predictor: Predictor) -> Predictor:
         """What the family takes."""
         return self.design.layout.linked(self.params, predictor)
 
@@ -132,14 +137,20 @@ class Encoding:
         )
         return Effect(laid, self.family, self.params, self.unknowns)
 
+    @property
+    def link(self) -> Link | None:
+        """None if it is learned."""
+        return None if any(map(is_link, self.fit.layout.terms)) else self.family.nonlinearity
+
     @cached_property
-    def median(self) -> Float[np.ndarray, " neuron"]:
-        """Of the rest of the predictor."""
+    def rest_range(self) -> tuple[Float[np.ndarray, " neuron"], Float[np.ndarray, " neuron"]]:
+        """The median of the rest of the predictor, and its greatest, in a sample of training."""
         if self.rest.constant:
-            return self.params.get("intercept", np.zeros(len(self.used)))
+            return (self.params.get("intercept", np.zeros(len(self.used))),) * 2
         problem = self.fit.problem.with_layout(self.rest)
         with jax.core.eval_context():
-            return Median(problem, self.params, np.ones(len(problem.rows), dtype=bool)).value
+            median = Median(problem, self.params, np.ones(len(problem.rows), dtype=bool))
+        return median.value, median.sample.max(axis=0)
 
     @cached_property
     def code(self) -> Code:
@@ -154,7 +165,7 @@ class Encoding:
         name = family.attempts_signal
         attempts = np.round(np.nanmean(rec.signal(name))).clip(1) if name else None
         effect = self.effect(self.settled)
-        tuning = FittedTuning(effect, self.median, self.used, self.usual, attempts, rec.dt)
+        tuning = FittedTuning(effect, self.rest_range[0], self.used, self.usual, attempts, rec.dt)
         noise = (
             {"dispersion": family.dispersion(attempts, self.params)}
             if family.counts

@@ -118,9 +118,9 @@ def short_of_certain(mean: Array, dispersion: Array | None) -> Array:
 
 
 def possible(mean: Array, dispersion: Array | None) -> Array:
-    """The mean of those counts, kept where every count has a finite log-likelihood."""
+    """The mean of those counts, kept where each has a finite log-likelihood and curvature."""
     limits = jnp.finfo(mean.dtype)
-    return short_of_certain(mean.clip(limits.tiny / limits.eps, limits.max**0.25), dispersion)
+    return short_of_certain(mean.clip(4 * limits.tiny**0.5, limits.max**0.25), dispersion)
 
 
 def _log1p_ratio(x: Array) -> Array:

@@ -25,8 +25,8 @@ def _local(function: Callable[[Point], Array], point: Point) -> Local:
         gradient, value = jax.jacfwd(lambda x: (function(x),) * 2, has_aux=True)(at)
         return gradient, (value, gradient)
 
-    hessian, rest = jax.jacfwd(slope, has_aux=True)(point)
-    return Local(point, *rest, -hessian)
+    hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(point)
+    return Local(point, value, gradient, -hessian)
 
 
 def at_least(matrix: Float[Array, "n n"], floor: Any) -> Float[Array, "n n"]:
@@ -42,12 +42,12 @@ def solve(matrix: Float[Array, "n n"], vector: Float[Array, " n"]) -> Float[Arra
 
 
 def climb(
-    function: Callable[[Point], Array], low: Point, high: Point, reach: float = 1.0
+    function: Callable[[Point], Array], low: Point, high: Point, reach: float, derivatives: bool
 ) -> tuple[Point, Float[Array, "dimension dimension"]]:
     """The peak that lies uphill of zero, within bounds; and the negated Hessian there.
 
-    A step is about `reach` long at most, and is shortened until it gains. The peak is
-    differentiable in all that `function` closes over.
+    A step is about `reach` long at most, and is shortened until it gains. With `derivatives`,
+    which cost two more evaluations, both are differentiable in all that `function` closes over.
     """
     tolerance = float(jnp.finfo(low.dtype).eps) ** 0.25
 
@@ -70,7 +70,9 @@ def climb(
 
     zero = jnp.zeros_like(low)
     nowhere = Local(zero, jnp.array(-jnp.inf, low.dtype), zero, jnp.outer(zero, zero))
-    last = _local(function, jax.lax.while_loop(moving, improve, (0, nowhere, zero))[1].point)
+    last = jax.lax.while_loop(moving, improve, (0, nowhere, zero))[1]
+    last = _local(function, last.point) if derivatives else last
     step = step_from(last)
     smooth = abs(step).max() <= tolerance  # at a corner it is not, and no step gains
-    return last.point + jnp.where(smooth, step, 0), last.bend
+    peak = last.point + jnp.where(smooth, step, 0)
+    return peak, (_local(function, peak) if derivatives else last).bend

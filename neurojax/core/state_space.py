@@ -127,11 +127,12 @@ def gaussian_forward(
     before: Normal,
     data: Any,
     opens: Bool[Array, " step"],
+    derivatives: bool = True,
 ) -> Normal:
     """The point-process filter: each belief is the Gaussian about its posterior's peak.
 
     It is Kalman's filter where `log_likelihood(datum, x)` is quadratic in `x`. Where it is far from
-    concave, a variance at most doubles in a step.
+    concave, a variance at most doubles in a step. It is quicker without `derivatives`.
     """
 
     def step(belief: Normal, inputs: tuple[Any, Array]) -> tuple[Normal, Normal]:
@@ -139,9 +140,13 @@ def gaussian_forward(
         root = jnp.sqrt(covariance) if len(mean) == 1 else jnp.linalg.cholesky(covariance)
         far = jnp.full_like(mean, jnp.inf)
         peak, bend = climb(
-            lambda z: log_likelihood(inputs[0], mean + root @ z) - z @ z / 2, -far, far, reach=4.0
+            lambda z: log_likelihood(inputs[0], mean + root @ z) - z @ z / 2,
+            -far,
+            far,
+            4,
+            derivatives,
         )
-        spread = root @ solve(at_least(jnp.nan_to_num(bend), 0.5), root.T)
+        spread = root @ solve(at_least(bend, 0.5), root.T)
         belief = Normal(mean + root @ peak, (spread + spread.T) / 2)
         return belief, belief
 

@@ -49,7 +49,7 @@ class Space:
 
     def turning_as(self, points: Float[np.ndarray, "point dimension"]) -> "Space":
         """With angles given about zero where some of these are negative, and else from zero."""
-        negative = (points < 0).any(axis=0)
+        negative = list(points.min(axis=0) < 0)
         lows = (
             -p / 2 if p and below else 0.0 for p, below in zip(self.periods, negative, strict=True)
         )

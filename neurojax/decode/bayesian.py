@@ -18,7 +18,7 @@ from neurojax.decode.grid import Grid
 from neurojax.decode.likelihood import Likelihood, OnGrid, Points
 from neurojax.decode.results import GridPosterior
 from neurojax.decode.task import Task
-from neurojax.fitting.device import exact_unless_traced
+from neurojax.fitting.device import exact_unless_traced, traced
 
 
 class Summary(NamedTuple):
@@ -31,14 +31,19 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, posterior: OnGrid, ml: Array, coordinates: Array, keep: bool) -> "Summary":
-        return cls(
-            posterior.argmax(axis=1), ml, posterior @ coordinates, posterior if keep else None
-        )
+        return cls(_greatest(posterior), ml, posterior @ coordinates, posterior if keep else None)
 
 
 def likeliest(log_likelihood: OnGrid, prior: Float[Array, " point"]) -> Int[Array, " window"]:
     """Among the points that the prior allows."""
-    return jnp.where(prior > 0, log_likelihood, -jnp.inf).argmax(axis=1)
+    return _greatest(jnp.where(prior > 0, log_likelihood, -jnp.inf))
+
+
+def _greatest(values: OnGrid) -> Int[Array, " window"]:
+    """`argmax`, which XLA takes eight times as long over on a CPU."""
+    places = jnp.arange(values.shape[1], dtype=values.dtype)
+    at_top = jnp.where(values < values.max(axis=1, keepdims=True), places[-1], places)
+    return at_top.min(axis=1).astype(jnp.int32)
 
 
 class OnAGrid:
@@ -68,6 +73,7 @@ class OnAGrid:
         deviation = xp.stack([_deviation(*spread) for spread in spreads], axis=1)
         map_, ml = peaks or (points[summary.map], points[summary.ml])
         mean, task = space.nearest(first) + self._centre, self.task
+        task.runaways.report(task.responses)
         rest = ml, mean, deviation, self.grid.points, summary.posterior
         return GridPosterior(space, task.times, task.actual(space), map_, *rest)
 
@@ -141,7 +147,9 @@ def log_likelihood(
 ) -> Float[Any, "window point"]:
     """Of each grid point, in nats below the window's greatest. The arguments are `bayes`'s."""
     on = OnAGrid(Task.of(model, rec, signal, window), grid, True)
-    return gather(lambda block: _relative(*on.inputs(block)), on.blocks)
+    values = gather(lambda block: _relative(*on.inputs(block)), on.blocks)
+    on.task.runaways.report(rec)
+    return values
 
 
 @eqx.filter_jit
@@ -158,6 +166,7 @@ class _Refiner(eqx.Module):
     points: Points
     spacing: Float[Any, " dimension"]
     allowed: Any
+    derivatives: bool = eqx.field(static=True, default_factory=traced)
 
     @classmethod
     def of(cls, grid: Grid, prior: Any, chances: Any) -> "_Refiner":
@@ -203,6 +212,6 @@ class _Refiner(eqx.Module):
         def point(steps: Array) -> Array:
             return space.wrapped(start + steps * self.spacing)
 
-        peak = point(climb(lambda steps: function(point(steps)), low, high)[0])
+        peak = point(climb(lambda steps: function(point(steps)), low, high, 2, self.derivatives)[0])
         apart = (space.difference(points, peak) / self.spacing) ** 2
         return jnp.where(self.allowed[apart.sum(axis=1).argmin()], peak, start)

@@ -15,8 +15,8 @@ from neurojax.decode.grid import Grid
 from neurojax.decode.task import Task
 from neurojax.describe.grids import check_size
 
-JUMPS = 1e-3
-MOVED = 0.1
+_JUMP = 5  # usual steps; a jump is that long, and longer than the signal's standard deviation
+_MOVED = 0.1
 
 
 class Dynamics(NamedTuple):
@@ -97,6 +97,9 @@ class Path(NamedTuple):
         space, (before, after) = self.space, self.pairs(1)
         centre, total = spread_of(space, before)
         steps, offsets = space.difference(after, before), (before - centre) * space.linear
+        far = np.maximum(np.diag(total), _JUMP**2 * (steps**2).mean(axis=0))
+        jumps = ((steps**2 > far) & ~space.labelled).any(axis=1)
+        steps, offsets = steps[~jumps], offsets[~jumps]
         if separable:
             pull = np.diag((steps * offsets).sum(axis=0) / (offsets**2).sum(axis=0).clip(1e-300))
         else:
@@ -108,7 +111,7 @@ class Path(NamedTuple):
         pull -= added / (2 * np.diag(total)) * space.linear  # so that it spreads no further in all
         noise = _positive(noise + added) + 1e-9 * total
         noise = np.diag(np.diag(noise)) if separable else noise
-        return Dynamics(noise, np.eye(len(space)) + pull, centre, JUMPS)
+        return Dynamics(noise, np.eye(len(space)) + pull, centre, jumps.mean() + 1e-9)
 
     def _persistence(self, variances: np.ndarray) -> Float[np.ndarray, " dimension"]:
         """How much faster the signal spreads than its single steps suggest.
@@ -120,7 +123,7 @@ class Path(NamedTuple):
         while len((pairs := self.pairs(lag))[0]) > 20:
             squares = (self.space.difference(*pairs) ** 2).mean(axis=0)
             single = squares.clip(1e-300) if single is None else single
-            near = squares <= MOVED * variances
+            near = squares <= _MOVED * variances
             gain = np.where(near, np.maximum(gain, squares / lag / single), gain)
             if not near.any():
                 break
@@ -215,12 +218,12 @@ def _checked_matrix(matrix: Any, n: int) -> Any:
 
 @eqx.filter_jit
 def _along(
-    space: Space, axis: Float[Array, " cell"], variance: Array, transition: Array, centre: Array
+    space: Space, axis: Float[Any, " cell"], variance: Array, transition: Array, centre: Array
 ) -> Float[Array, "cell cell"]:
     """A step that is short for the grid goes to the neighbours, so that its variance is kept."""
     if len(axis) == 1:
         return jnp.ones((1, 1))
-    expected, widths = centre + transition * (axis - centre), jnp.gradient(axis)
+    expected, widths = centre + transition * (axis - centre), jnp.asarray(jnp.gradient(axis))
     if not space.periods[0]:
         expected = expected.clip(axis[0], axis[-1])
     cells = space.difference(axis[:, None], expected[:, None, None])[..., 0] / widths
@@ -232,7 +235,7 @@ def _along(
 
 
 @eqx.filter_jit
-def _dense(space: Space, points: Array, linear: Linear) -> Float[Array, "point point"]:
+def _dense(space: Space, points: Any, linear: Linear) -> Float[Array, "point point"]:
     expected = linear.centre + (points - linear.centre) @ linear.transition.T
     apart = space.difference(points, expected[:, None])
     return jax.nn.softmax(-(apart @ jnp.linalg.inv(linear.noise) * apart).sum(axis=-1) / 2)

@@ -1,29 +1,22 @@
 """A model and responses, as a likelihood for each window, in blocks of bounded size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Int
 
 from neurojax.coding.encoding import Encoding
-from neurojax.core import links
-from neurojax.core.design import Chunk
 from neurojax.data.recording import Recording
 from neurojax.data.windows import Windows
-from neurojax.decode.likelihood import Binned, Likelihood, Rows, Summed, Totals
+from neurojax.decode.likelihood import Binned, Likelihood, Summed, Totals
+from neurojax.decode.rest import DIGESTS, Rest, Runaways
 from neurojax.describe.grids import check_size
-from neurojax.model.binding import numbers_a_bin, power_of_two, stream
-from neurojax.model.families import Binomial, Family, Gaussian, NegativeBinomial, Poisson
-from neurojax.model.problem import Params, each_neuron
-from neurojax.model.streaming import StreamedDesign
-from neurojax.model.unknowns import is_link
+from neurojax.model.binding import numbers_a_bin, power_of_two
+from neurojax.model.families import Bernoulli, Binomial, Gaussian, NegativeBinomial, Poisson
 
 _RESULTS, _INPUTS = 2**19, 2**21  # numbers in a block
 _FEW_EDGES = 64
@@ -94,8 +87,10 @@ def totals_in(rec: Recording, windows: Windows) -> Callable[[np.ndarray], Totals
 class FitEvidence:
     """Picks the quickest exact form of a fit's likelihood."""
 
-    def __init__(self, encoding: Encoding, rec: Recording, windows: Windows) -> None:
-        self.encoding, self.rec, self.windows = encoding, rec, windows
+    def __init__(
+        self, encoding: Encoding, rec: Recording, windows: Windows, runaways: Runaways
+    ) -> None:
+        self.encoding, self.rec, self.windows, self.runaways = encoding, rec, windows, runaways
 
     def __call__(self) -> Evidence:
         """Totals where they suffice: not where an epoch's edge cuts a filter of the signal."""
@@ -110,72 +105,29 @@ class FitEvidence:
 
     def _summed(self) -> Reader | None:
         encoding, family = self.encoding, self.encoding.family
-        known = isinstance(family, Poisson | NegativeBinomial | Binomial | Gaussian)
+        known = type(family) in (Poisson, NegativeBinomial, Binomial, Bernoulli, Gaussian)
+        digest = DIGESTS.get((type(family), encoding.link))
         if encoding.mixed or family.attempts_signal or not known:
             return None
-        link = None if any(map(is_link, encoding.fit.layout.terms)) else family.nonlinearity
-        digest = _DIGESTS.get((type(family), link))
         if encoding.rest.constant:
             fetch = totals_in(self.rec, self.windows)
-        elif digest is None:
-            return None
+        elif digest:
+            fetch = partial(self.runaways.read, self._rest, digest)
         else:
-            fetch = self._through_design(digest, encoding.median)
+            return None
         return Reader(Summed(encoding.code), fetch, 2 * self.rec.n_neurons)
 
     def _binned(self) -> Reader:
-        encoding, design = self.encoding, self._design
+        encoding, design = self.encoding, self._rest.whole
         steady = [term for term in encoding.settled if term.feature.reach == (0, 0)]
         varying = [term for term in encoding.reading if all(term is not t for t in steady)]
         effects = encoding.effect(steady), encoding.effect(varying, design) if varying else None
-        rows = self._through_design(_rows, encoding.used)
         numbers = 2 * self.rec.n_neurons * design.scored.shape[1]
-        return Reader(Binned(*effects), lambda i: rows(i)._replace(index=i), numbers)
+        return Reader(Binned(*effects), partial(self.runaways.read, self._rest, None), numbers)
 
     @cached_property
-    def _design(self) -> StreamedDesign:
+    def _rest(self) -> Rest:
         """With a chunk for each window."""
-        fit, hidden = self.encoding.fit, self.encoding.unknowns.hidden_in(self.rec)
-        longest = np.max(self.windows.stop - self.windows.start)
-        check_size("Take a shorter window.", bins=longest, numbers=numbers_a_bin(fit.layout))
-        attempts, drop_edges = fit.model.family.attempts_signal, fit.model.drop_edges
-        return jax.device_put(stream(fit.layout, hidden, attempts, drop_edges, self.windows)[0])
-
-    def _through_design(self, digest: Callable[..., Any], per_neuron: np.ndarray) -> Any:
-        encoding = self.encoding
-        design = replace(self._design, layout=encoding.rest)
-        inputs = jax.device_put((design, encoding.family, encoding.params, per_neuron))
-        return lambda indices: _each_window(*inputs, digest, indices.astype(np.int32))
-
-
-@eqx.filter_jit
-def _each_window(
-    design: StreamedDesign,
-    family: Family,
-    params: Params,
-    per_neuron: Array,
-    digest: Callable[..., Any],
-    indices: Int[Array, " window"],
-) -> Any:
-    design, of_chunk = each_neuron(design, family, params, digest, per_neuron)
-    return design.map(of_chunk, indices)
-
-
-def _rows(rows: Chunk, rest: Float[Array, " time"], used: Bool[Array, ""]) -> Rows:
-    return Rows(None, rows.response, rows.scored & used, rows.attempts, rest)
-
-
-def _as_gain(rows: Chunk, rest: Float[Array, " time"], median: Float[Array, ""]) -> Totals:
-    """Under Poisson's exponential link, the rest multiplies the time observed."""
-    gain = jnp.exp(jnp.minimum(rest - median, 40))
-    response = rows.response.astype(rest.dtype)
-    return Totals(*(jnp.where(rows.scored, x, 0).sum() for x in (response, gain)))
-
-
-def _as_shift(rows: Chunk, rest: Float[Array, " time"], median: Float[Array, ""]) -> Totals:
-    """Under the Gaussian's identity link, it comes off the response."""
-    shifted = jnp.where(rows.scored, rows.response - (rest - median), 0)
-    return Totals(shifted.sum(), rows.scored.sum(dtype=rest.dtype))
-
-
-_DIGESTS: dict[Any, Any] = {(Poisson, links.exp): _as_gain, (Gaussian, links.identity): _as_shift}
+        longest, layout = np.max(self.windows.stop - self.windows.start), self.encoding.fit.layout
+        check_size("Take a shorter window.", bins=longest, numbers=numbers_a_bin(layout))
+        return Rest.of(self.encoding, self.rec, self.windows)

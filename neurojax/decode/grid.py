@@ -70,7 +70,8 @@ class Grid:
         shape = [len(axis) for axis in self.axes]
         if math.prod(shape) > 16 * len(self):
             return None
-        return np.ravel_multi_index(tuple(map(np.searchsorted, self.axes, self.points.T)), shape)
+        places: Any = tuple(map(np.searchsorted, self.axes, self.points.T))
+        return np.asarray(np.ravel_multi_index(places, shape))
 
     @cached_property
     def spacing(self) -> Float[np.ndarray, " dimension"]:

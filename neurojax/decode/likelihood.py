@@ -13,12 +13,12 @@ from jaxtyping import Array, Bool, Float, Int, Real
 
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import Effect
-from neurojax.core import likelihoods, links, sampling
+from neurojax.core import likelihoods, links
 from neurojax.model.families import Binomial, Family
 from neurojax.model.problem import Params
 
 Point = Float[Array, " dimension"]
-Points = Float[Array, "point dimension"]
+Points = Float[Any, "point dimension"]
 OnGrid = Float[Array, "window point"]
 _AT_ONCE = 2**18  # numbers, which then stay in the cache
 
@@ -47,20 +47,22 @@ class Summed(eqx.Module):
             noise = code.noise(stimulus(x))
             weights = mean / noise if noise.ndim == 1 else jnp.linalg.solve(noise, mean)
             return Totals(weights, -weights * mean / 2)
-        mean = likelihoods.possible(mean, code.dispersion)
-        if code.dispersion is None:
-            return Totals(jnp.log(mean), -mean)
-        none, one = (sampling.log_probability(k + 0 * mean, mean, code.dispersion) for k in (0, 1))
-        return Totals(one - none, none)
+        mean, dispersion = likelihoods.possible(mean, code.dispersion), code.dispersion
+        odds = mean if dispersion is None else mean / (1 + dispersion * mean)
+        return Totals(jnp.log(odds), -likelihoods.count_hazard(mean, dispersion))
 
     def at(self, totals: Totals, x: Point) -> Float[Array, ""]:
-        return self.on_grid(totals, self.factors(x))
+        return sum(map(jnp.dot, totals, self.factors(x)), jnp.zeros(()))
 
     def table(self, points: Points) -> Totals:
         return jax.vmap(self.factors, out_axes=1)(points)
 
     def on_grid(self, totals: Totals, table: Totals) -> OnGrid:
-        return totals.response @ table.response + totals.exposure @ table.exposure
+        def add(exposure: Array) -> OnGrid:
+            return totals.response @ table.response + exposure @ table.exposure
+
+        alike = (totals.exposure == totals.exposure[0]).all()
+        return jax.lax.cond(alike, lambda exposure: add(exposure[:1]), add, totals.exposure)
 
 
 class Direct(eqx.Module):

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from neurojax.coding.code import Code
 from neurojax.data.space import Space
@@ -14,7 +14,7 @@ from neurojax.data.windows import Windows
 from neurojax.decode.evidence import Block, Evidence, Reader, totals_in
 from neurojax.decode.gathering import gather
 from neurojax.decode.grid import Grid
-from neurojax.decode.likelihood import Points, stimulus
+from neurojax.decode.likelihood import Points, Totals, stimulus
 from neurojax.decode.results import Estimate
 from neurojax.decode.task import Task
 from neurojax.fitting.device import exact_unless_traced, traced
@@ -31,15 +31,17 @@ class Readout(eqx.Module):
 
     def of(self, task: Task) -> Float[Any, "window coordinate"]:
         """A neuron that was not observed counts as usual."""
+        usual, weights, centre = _host((self.usual, self.weights, self.centre))
 
         def one(block: Block) -> Any:
-            response, exposure = block.data()
-            return (
-                self.centre + (response - exposure * self.usual) / exposure.clip(1) @ self.weights
-            )
+            return centre + _above(block.data(), usual) @ weights
 
         reader = Reader(None, task.totals(), task.n_neurons)  # type: ignore[arg-type]
         return gather(one, Evidence.of(reader, len(task.opens)).blocks(len(self.centre)))
+
+
+def _above(totals: Totals, usual: Float[Any, " neuron"]) -> Float[Any, "window neuron"]:
+    return (totals.response - totals.exposure * usual) / totals.exposure.clip(1)
 
 
 @exact_unless_traced
@@ -54,7 +56,9 @@ def population_vector(
 ) -> Estimate:
     """Each neuron votes for its preferred value, with its response.
 
-    For an angle or a label, a vote is the response above the neuron's mean. On a line, the estimate
+    For an angle or a label, a vote is the response above the neuron's mean. So it is for a vector
+    such as velocity, whose tuning is mostly planar: the votes are then for directions, and their
+    sum is scaled to the signal. For peaked tuning along lines, such as place fields, the estimate
     is the mean of the preferred values, weighted by the responses.
 
     Args:
@@ -63,31 +67,58 @@ def population_vector(
     """
     task = Task.of(model, rec, signal, window)
     on = Grid.of(task, grid)
-    space, prior = on.space, on.prior(None)
-    means, embedded = _means(task.one_bin, on.points), space.embed(on.points)
-    usual, centre = prior @ means, prior @ embedded
-    if preferred is None:
-        peaks = jnp.asarray(on.points)[jnp.where(prior > 0, means.T, -jnp.inf).argmax(axis=1)]
-        harmonic = space.nearest((means - usual).T * prior @ embedded)
-        votes = space.embed(jnp.where(np.array(space.periods, bool), harmonic, peaks))
-        votes *= jnp.ptp(means[prior > 0], axis=0)[:, None] > 0
-    elif (values := space.coded(preferred)).shape == (task.n_neurons, len(space)):
-        votes = space.embed(values)
-    else:
-        raise ValueError(
-            f"preferred must have a value for each of {task.n_neurons} neurons; got shape "
-            f"{np.shape(preferred)}."
-        )
-    voters = jnp.ptp(means[prior > 0], axis=0) > 0 if preferred is None else jnp.ones(len(votes))
-    weights = jnp.column_stack([votes, voters])
-    xp: Any = jnp if isinstance(weights, jax.core.Tracer) else np
-    usual, weights = xp.asarray(usual), xp.asarray(weights)
-    sums = Readout(usual, weights, xp.zeros(weights.shape[1])).of(task)
-    xp, totals = sums.__array_namespace__(), sums + usual @ weights
-    some = totals[:, -1:] > 1e-6 * abs(usual @ weights[:, -1])
-    weighted = xp.where(some, totals[:, :-1] / xp.where(some, totals[:, -1:], 1), centre)
+    space, prior, means = on.space, on.prior(None), _means(task.one_bin, on.points)
+    if preferred is not None:
+        preferred = space.coded(preferred)
+        if preferred.shape != (task.n_neurons, len(space)):
+            raise ValueError(
+                f"preferred must have a value for each of {task.n_neurons} neurons; got shape "
+                f"{space.squeezed(preferred).shape}."
+            )
+    votes = _votes(space, means, on.points, prior, preferred)
+    sums = votes.of(task)
+    xp, totals = sums.__array_namespace__(), sums + _host(votes.usual @ votes.weights)
+    some = totals[:, -1:] > 1e-6 * abs(totals[:, -1:] - sums[:, -1:])
+    weighted = totals[:, :-1] / xp.where(some, totals[:, -1:], 1)
+    weighted = xp.where(some, weighted, prior @ space.embed(on.points))
     estimate = xp.where(space.linear, space.nearest(weighted), space.nearest(sums[:, :-1]))
+    if space.linear.all() and preferred is None:
+        weights = prior if on.samples is None else on.prior("occupancy")
+        directions, planar = _directions(means, on.points, weights)
+        estimate = xp.where(_host(planar), directions.of(task), estimate)
     return Estimate(space, task.times, task.actual(space), estimate)
+
+
+def _host(values: Any) -> Any:
+    return values if traced() else jax.device_get(values)
+
+
+@eqx.filter_jit
+def _votes(space: Space, means: Any, points: Points, prior: Any, preferred: Any) -> Readout:
+    """Each neuron's, for its preferred value; and a last column that counts the tuned neurons."""
+    usual, allowed = prior @ means, jnp.where(prior > 0, means.T, jnp.nan)
+    tuned = jnp.nanmax(allowed, axis=1) > jnp.nanmin(allowed, axis=1)
+    if preferred is None:
+        harmonic = space.nearest((means - usual).T * prior @ space.embed(points))
+        peaks = points[jnp.nanargmax(allowed, axis=1)]
+        votes = space.embed(jnp.where(np.array(space.periods, bool), harmonic, peaks))
+    else:
+        votes, tuned = space.embed(preferred), jnp.ones_like(tuned)
+    weights = jnp.pad(votes, ((0, 0), (0, 1)), constant_values=1) * tuned[:, None]
+    return Readout(usual, weights, 0 * weights[0])
+
+
+@jax.jit
+def _directions(means: Any, points: Points, prior: Any) -> tuple[Readout, Bool[Array, ""]]:
+    """Votes along each neuron's gradient; and whether planes explain most of the tuning."""
+    usual, centre = prior @ means, prior @ points
+    rises, offsets = means - usual, points - centre
+    slopes = jnp.linalg.pinv(offsets.T * prior @ offsets) @ (offsets.T * prior @ rises)
+    units = (slopes / jnp.sqrt((slopes**2).sum(axis=0) + 1e-30)).T
+    sums = rises @ units
+    gain = (prior @ (sums * offsets)).sum() / ((prior @ sums**2).sum() + 1e-30)
+    planar = 2 * (prior @ (offsets @ slopes) ** 2).sum() > (prior @ rises**2).sum()
+    return Readout(usual, gain * units, centre), planar
 
 
 @eqx.filter_jit
@@ -120,14 +151,11 @@ def optimal_linear(
         space, length = on.space, np.mean(task.windows.stop - task.windows.start)
         inputs = on.points, space.embed(on.points), on.prior(prior), np.asarray(length)
         readout = _from_model(task.one_bin, *inputs)
-        readout = readout if traced() else jax.device_get(readout)
     return Estimate(space, task.times, task.actual(space), space.nearest(readout.of(task)))
 
 
 @eqx.filter_jit
-def _from_model(
-    code: Code, points: Points, embedded: Array, prior: Array, length: Array
-) -> Readout:
+def _from_model(code: Code, points: Points, embedded: Any, prior: Any, length: Any) -> Readout:
     means = _means(code, points)
     usual, centre = prior @ means, prior @ embedded
 
@@ -156,9 +184,7 @@ def _from_training(task: Task, space: Space) -> Readout:
     fetch, centre = totals_in(rec, windows), targets[known].mean(axis=0)
     n, products = len(usual), np.zeros((len(usual) + len(centre) + 1,) * 2)
     for some in np.array_split(known, len(known) * n // 2**21 + 1):
-        response, exposure = fetch(some)
-        rates = (response - exposure * usual) / exposure.clip(1)
-        rows = np.c_[rates, targets[some] - centre, np.ones(len(some))]
+        rows = np.c_[_above(fetch(some), usual), targets[some] - centre, np.ones(len(some))]
         products += rows.T @ rows
     mean = products[-1, :-1] / len(known)
     products = products[:-1, :-1] - len(known) * np.outer(mean, mean)

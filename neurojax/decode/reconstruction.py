@@ -4,34 +4,31 @@ The stimulus is written as white noise through the prior's filter, so that the p
 of squares, and quasi-Newton steps converge however smooth the stimulus is.
 """
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 from scipy import fft
 
-from neurojax.coding.encoding import Encoding
-from neurojax.core.design import Chunk
+from neurojax.coding.encoding import Effect, Encoding
 from neurojax.core.quasi_newton import Status, quasi_newton
 from neurojax.data.recording import Recording
 from neurojax.decode.likelihood import Rows, kernel
+from neurojax.decode.rest import Rest, Runaways
 from neurojax.decode.results import Estimate
 from neurojax.decode.task import Task
 from neurojax.describe.grids import check_size
 from neurojax.fitting.device import exact_unless_traced
 from neurojax.fitting.result import Fit
 from neurojax.messages import warn
-from neurojax.model.binding import stream
-from neurojax.model.families import Family
-from neurojax.model.problem import Params, each_neuron
-from neurojax.model.streaming import StreamedDesign
-from neurojax.model.unknowns import Series, Unknowns
+from neurojax.model.unknowns import Series
 
 _MOST_LAGS, _MOST_PASSES, _MEMORY = 4096, 1000, 8
+_STORED = 2**26  # bins times neurons
 
 
 class Prior(eqx.Module):
@@ -90,18 +87,17 @@ class _Objective(eqx.Module):
     """The negative log posterior, of white noise on a circle where the epochs lie well apart.
 
     Attributes:
+        stored: The rows of all the chunks, if they are few.
         places: That of each of the design's bins.
     """
 
-    design: StreamedDesign
-    family: Family
-    params: Params
-    used: Bool[Array, " neuron"]
-    unknowns: Unknowns = eqx.field(static=True)
+    effect: Effect
+    rest: Rest
+    stored: Rows | None
     span: int = eqx.field(static=True)  # the bins that a chunk reads
     prior: Prior
-    gains: Float[Array, "frequency component"]
-    places: Int[Array, " bin"]
+    gains: Float[Any, "frequency component"]
+    places: Int[Any, " bin"]
 
     def stimulus(self, noise: Float[Array, "place component"]) -> Float[Array, "bin channel"]:
         coloured = jnp.fft.irfft(self.gains * jnp.fft.rfft(noise, axis=0), len(noise), axis=0)
@@ -109,29 +105,25 @@ class _Objective(eqx.Module):
 
     def __call__(self, noise: Float[Array, "place component"]) -> tuple[Array, Array]:
         """The value and the gradient."""
-        values, pull_back = jax.vjp(self.stimulus, noise)
+        (values, pull_back), design = jax.vjp(self.stimulus, noise), self.effect.design
 
         def add(index: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
-            first = self.design.blocks.start[index, 0] - self.design.back
-            near, so_far = (
-                jax.lax.dynamic_slice_in_dim(x, first, self.span) for x in (values, totals[1])
-            )
-            value, slopes = jax.value_and_grad(self._of_chunk)(near, first, index)
+            first = design.blocks.start[index, 0] - design.back
+            near = partial(jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=self.span)
+            value, slopes = jax.value_and_grad(self._of_chunk)(near(values), first, index)
+            slopes += near(totals[1])
             return totals[0] + value, jax.lax.dynamic_update_slice_in_dim(
-                totals[1], so_far + slopes, first, 0
+                totals[1], slopes, first, 0
             )
 
-        value, slopes = jax.lax.fori_loop(0, self.design.n_chunks, add, (0.0, 0 * values))
+        value, slopes = jax.lax.fori_loop(0, design.n_chunks, add, (0.0, 0 * values))
         return (noise**2).sum() / 2 - value, noise - pull_back(slopes)[0]
 
     def _of_chunk(self, near: Array, first: Array, index: Array) -> Array:
-        def rows_of(rows: Chunk, predictor: Array, used: Array) -> Rows:
-            return Rows(None, rows.response, rows.scored & used, rows.attempts, predictor)
-
-        design = replace(self.design, edit=Series(self.unknowns, near, first))
-        design, of_chunk = each_neuron(design, self.family, self.params, rows_of, self.used)
-        rows = of_chunk(design.chunk(index))
-        return kernel(self.family, self.params, rows, rows.rest)
+        effect = self.effect
+        rows = jax.tree.map(lambda x: x[index], self.stored) or self.rest.rows(index)[0]
+        predictor = rows.rest + effect.edited(Series(effect.unknowns, near, first), index)
+        return kernel(effect.family, effect.params, rows, effect.linked(predictor))
 
 
 @exact_unless_traced
@@ -156,21 +148,26 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
         prior = Prior.learned(task.trained, bins.epoch_of(np.arange(len(bins))))
     else:
         prior = Prior.given(prior, len(space))
-    objective, length = _objective(encoding, rec, prior)
+    objective, length = _objective(encoding, rec, prior, task.runaways)
     values, status = _minimum(objective, np.zeros((length, len(space))))
-    if not isinstance(status, jax.core.Tracer) and status == Status.RUNNING:
+    task.runaways.report(rec)
+    if not isinstance(status, jax.core.Tracer) and status != Status.CONVERGED:
         warn(
-            f"The reconstruction was still improving after {_MOST_PASSES} passes. Check the prior."
+            "The reconstruction stopped short of the peak. Check that the prior is in the signal's "
+            "units, and that the fit scores well on these data."
         )
-    actual = encoding.unknowns.values(rec)[rec.span.start : rec.span.stop]
-    return Estimate(space, rec.times, actual.copy(), values[objective.design.back :][: rec.n_bins])
+    actual = encoding.unknowns.values(rec)[rec.span.start : rec.span.stop].copy()
+    return Estimate(space, rec.times, actual, values[objective.rest.whole.back :][: rec.n_bins])
 
 
-def _objective(encoding: Encoding, rec: Recording, prior: Prior) -> tuple[_Objective, int]:
+def _objective(
+    encoding: Encoding, rec: Recording, prior: Prior, runaways: Runaways
+) -> tuple[_Objective, int]:
     """And the length of its circle. The bins that filters reach beyond a split are unknown too."""
-    fit, unknowns = encoding.fit, encoding.unknowns
-    attempts, drop_edges = fit.model.family.attempts_signal, fit.model.drop_edges
-    design, _ = stream(fit.layout, unknowns.hidden_in(rec), attempts, drop_edges)
+    rest = Rest.of(encoding, rec)
+    design, chunks = rest.whole, np.arange(rest.whole.capacity)
+    small = design.scored.size * rec.n_neurons <= _STORED
+    stored = runaways.read(rest, None if small else _nothing, chunks)
     ahead = max(0, *(term.feature.reach[1] for term in encoding.reading))
     bins = np.arange(len(design.signals[0])) + rec.span.start - design.back
     bins = bins.clip(0, min(rec.span.stop + ahead, len(rec.bins)) - 1)
@@ -178,12 +175,16 @@ def _objective(encoding: Encoding, rec: Recording, prior: Prior) -> tuple[_Objec
     places = bins - bins[0] + (gap - 1) * (epochs - epochs[0])
     length = fft.next_fast_len(max(places[-1] + gap, 2 * gap), True)
     span = design.back + design.scored.shape[1] + ahead
-    model = design, encoding.family, encoding.params, encoding.used, unknowns
-    return _Objective(*model, span, prior, prior.gains(length), places), length
+    effect = encoding.effect(encoding.reading, design)
+    return _Objective(effect, rest, stored, span, prior, prior.gains(length), places), length
+
+
+def _nothing(*_: Any) -> None:
+    return None
 
 
 @eqx.filter_jit
-def _minimum(objective: _Objective, start: Array) -> tuple[Array, Array]:
+def _minimum(objective: _Objective, start: Any) -> tuple[Array, Array]:
     solver = quasi_newton(tolerance=1e-6, memory=_MEMORY)
 
     def step(carry: tuple[int, Array, Any]) -> tuple[int, Array, Any]:

@@ -34,7 +34,7 @@ class Estimate(eqx.Module):
         return self.space.shown(self._actual)
 
     def error(self, estimate: Any = None) -> Float[Any, " window"]:
-        """How far `estimate` is from `actual`: the short way round a circle; 1 for a wrong label."""
+        """The distance from `actual`: the short way round a circle, and 1 for a wrong label."""
         coded = self._estimate if estimate is None else self.space.coded(estimate)
         return (self.space.difference(coded, self._actual) ** 2).sum(axis=-1) ** 0.5
 

@@ -1,6 +1,6 @@
 """A decoder's arguments, checked: the model, the responses, and the windows to cut them into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from neurojax.data.space import Space
 from neurojax.data.windows import Windows
 from neurojax.decode.evidence import Evidence, FitEvidence, Reader, totals_in
 from neurojax.decode.likelihood import Direct, Summed, Totals, stimulus
+from neurojax.decode.rest import Runaways
 from neurojax.fitting.result import Fit
 from neurojax.messages import listing
 from neurojax.model.families import Poisson
@@ -39,6 +40,7 @@ class Task:
     responses: Any
     signal: Any
     window: Any
+    runaways: Runaways = field(default_factory=Runaways)
 
     @classmethod
     def of(cls, model: Any, rec: Any, signal: Any, window: Any) -> "Task":
@@ -47,7 +49,7 @@ class Task:
             if encoding and not encoding.rest.constant:
                 raise ValueError(
                     f"The terms {listing(repr(term.name) for term in encoding.rest.terms)} need a "
-                    "Recording. To hold them at their median, decode nj.coding.code_of(fit, signal)."
+                    "Recording. To hold them at their median, decode coding.code_of(fit, signal)."
                 )
             if encoding and window is None:
                 raise ValueError("Give window=, the seconds that each row was counted over.")
@@ -87,19 +89,21 @@ class Task:
 
     def space(self, n_dimensions: int | None) -> Space:
         """That of the signal. A tuning function's has as many dimensions as it is given."""
+        if self.code is None:
+            return self.encoding.unknowns.space  # type: ignore[union-attr]
         if self.encoding:
-            return self.encoding.unknowns.space
-        assert self.code is not None
-        space = self.code.space(n_dimensions or np.size(self.code.period))
-        space = unknowns.space if (unknowns := self._named(space)) else space
+            space = self.encoding.unknowns.space
+        else:
+            space = self.code.space(n_dimensions or np.size(self.code.period))
+            space = unknowns.space if (unknowns := self._named(space)) else space
         try:
             (n_neurons,) = jax.eval_shape(self.code.mean, stimulus(np.zeros(len(space)))).shape
         except jax.errors.JAXTypeError:
             raise TypeError("The tuning function must be written with jax.numpy.") from None
         if n_neurons != self.n_neurons:
             raise ValueError(
-                f"The tuning function gives {n_neurons} rates, but there are {self.n_neurons} "
-                "neurons. It takes one stimulus, and responses are (window, neuron)."
+                f"The model gives {n_neurons} rates, but there are {self.n_neurons} neurons. "
+                "Responses are (window, neuron), and a tuning function takes one stimulus."
             )
         return space
 
@@ -168,7 +172,7 @@ class Task:
         code, rec = self.code, self.responses
         if code is None:
             assert self.encoding is not None
-            return FitEvidence(self.encoding, rec, self.windows)()
+            return FitEvidence(self.encoding, rec, self.windows, self.runaways)()
         missing = rec.coverage if isinstance(rec, Recording) else _any(rec != rec)
         if missing and (callable(code.covariance) or np.ndim(code.covariance) == 2):
             raise ValueError(
@@ -194,11 +198,11 @@ def _any(mask: Any) -> bool:
 
 
 def _as_rows(responses: Any, code: Code) -> Float[Any, "window neuron"]:
-    rows = responses if isinstance(responses, jax.core.Tracer) else plain(responses)
+    rows: Any = responses if isinstance(responses, jax.core.Tracer) else plain(responses)
     if rows.dtype.kind not in "biuf" or rows.ndim not in (1, 2) or not rows.size:
         raise ValueError(
-            f"Expected a Recording, or responses as (window, neuron); got {type(responses).__name__} "
-            f"of shape {rows.shape}."
+            f"Expected a Recording, or responses as (window, neuron); got "
+            f"{type(responses).__name__} of shape {rows.shape}."
         )
     rows = 1.0 * rows.reshape(-1, rows.shape[-1])
     if _any(abs(rows) == np.inf):

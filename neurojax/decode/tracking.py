@@ -19,7 +19,7 @@ from neurojax.decode.gathering import Gathered
 from neurojax.decode.likelihood import Likelihood
 from neurojax.decode.results import GaussianPosterior, GridPosterior
 from neurojax.decode.task import Task
-from neurojax.fitting.device import exact_unless_traced
+from neurojax.fitting.device import exact_unless_traced, traced
 
 _REMEMBERED = 2**26  # numbers; a smoother filters any earlier windows again
 
@@ -124,12 +124,13 @@ def gaussian_filter(
     start = start_for(task, space, prior, linear)
 
     def forward(block: Block, before: Normal, opens: Array) -> tuple[Normal, None]:
-        inputs = linear, start, before, block.data(), opens
+        inputs = linear, start, before, block.data(), opens, traced()
         return _gaussian_forward(block.reader.likelihood, *inputs), None
 
     blocks = task.evidence(space).blocks(len(space) ** 2)
     backward = Partial(state_space.gaussian_backward, linear) if smooth else None
     mean, covariance = _sweep(blocks, task.opens, start, forward, backward, lambda kept, _: kept)
+    task.runaways.report(rec)
     return GaussianPosterior(space, task.times, task.actual(space), space.wrapped(mean), covariance)
 
 
@@ -159,7 +160,9 @@ def _sweep(
             results[i] = result
     closes = np.append(opens[1:], True)
     for i, block in reversed(list(enumerate(blocks))) if backward else ():
-        beliefs, rest = results.pop(i, None) or forward(block, befores[i], opens[block.indices])
+        beliefs, rest = (
+            results.pop(i) if i in results else forward(block, befores[i], opens[block.indices])
+        )
         beliefs = _smoothed(backward, belief, beliefs, closes[block.indices], block.length)
         gathered.put(block, kept(beliefs, rest))
         belief = _row(beliefs, 0)

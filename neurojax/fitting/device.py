@@ -16,6 +16,7 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from threadpoolctl import ThreadpoolController
 
+from neurojax.fitting.constants import remember_by_type
 from neurojax.model.binding import CHUNK, power_of_two
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,6 +56,7 @@ def as_one_kernel(scan: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
 @contextlib.contextmanager
 def exact_arithmetic() -> Iterator[None]:
     """Allow float64 and forbid TF32, in this thread. Convert results to NumPy before leaving."""
+    remember_by_type()
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         yield
 

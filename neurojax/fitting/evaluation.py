@@ -212,12 +212,12 @@ class Median:
         self._inputs = (problem.design, problem.family, params, chunks)
         self._counted = (wanted[chunks] & (np.diff(chunks, prepend=-1) > 0)[:, None]).ravel()
         with exact_arithmetic():
-            self._sample = np.asarray(_predict(*self._inputs, False))[self._counted]
-        self.value: Float[np.ndarray, " neuron"] = np.median(self._sample, axis=0)
+            self.sample = np.asarray(_predict(*self._inputs, False))[self._counted]
+        self.value: Float[np.ndarray, " neuron"] = np.median(self.sample, axis=0)
 
     def gradient(self) -> Float[np.ndarray, "neuron weight"]:
         """In the weights: the mean row of the tenth of the bins that are nearest to the median."""
-        distance = np.abs(self._sample - self.value)
+        distance = np.abs(self.sample - self.value)
         near = distance <= np.quantile(distance, 0.1, axis=0)
         shares = np.zeros((len(self._counted), len(self.value)))
         shares[self._counted] = near / near.sum(axis=0).clip(1)

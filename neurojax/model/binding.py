@@ -168,7 +168,7 @@ def _block_size(layout: Layout, lengths: Int[np.ndarray, " epoch"]) -> int:
 def _spikes(
     store: SparseResponses, origin: int, starts: Int[np.ndarray, " chunk"], length: int, least: int
 ) -> Spikes:
-    """The spikes that chunks read, each chunk for `length` bins from its start; with room for `least`."""
+    """The spikes that chunks read: each for `length` bins from its start, and `least` or more."""
     first, stop = np.searchsorted(store.bins, origin + np.add.outer([0, length], starts))
     most, needed = power_of_two(max((stop - first).max(), least)), slice(first[0], stop[-1])
     count = stop[-1] - first[0]
