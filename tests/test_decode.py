@@ -330,11 +330,13 @@ def test_losses_and_regions():
     x = rng.choice(GRID, 4000)
     counts = rng.poisson(np.array(jax.vmap(dense)(x)) * 0.02)
     result = decode.bayes(dense, counts, grid=GRID, window=0.02)
-    medians = GRID[(result.posterior.cumsum(axis=1) >= 0.5).argmax(axis=1)]
-    np.testing.assert_array_equal(result.best("absolute"), medians)
+    below = result.posterior.cumsum(axis=1)
+    clear = abs(below - 0.5).min(axis=1) > 1e-6  # or two points tie as the median
+    medians = GRID[(below >= 0.5).argmax(axis=1)]
+    np.testing.assert_array_equal(result.best("absolute")[clear], medians[clear])
     np.testing.assert_allclose(result.best("squared"), result.mean, atol=0.0501)
     tilted = result.best(lambda guess, truth: np.maximum(guess - truth, 9 * (truth - guess)))
-    np.testing.assert_array_equal(tilted, GRID[(result.posterior.cumsum(axis=1) >= 0.9).argmax(1)])
+    np.testing.assert_array_equal(tilted, GRID[(below >= 0.9).argmax(axis=1)])
     region = result.region(0.9)
     held = (result.posterior * region).sum(axis=1)
     least = np.where(region, result.posterior, 1).min(axis=1)
@@ -409,6 +411,8 @@ def test_a_fits_code_is_its_tuning_curve():
     model = fit(nj.Smooth("x", Polynomial(2)) + nj.Linear("side"), binned(spikes, **signals))
     rates = model.tuning_curve("x", [0.3]).values[:, 0]
     np.testing.assert_allclose(code_of(model, "x", 0.2).mean(0.3), 0.2 * rates, rtol=1e-5)
+    within_jit = jax.jit(lambda x: code_of(model, "x").mean(x))(0.3)
+    np.testing.assert_allclose(within_jit, rates, rtol=1e-5)
     code, curve = code_of(model, "side"), model.tuning_curve("side")
     np.testing.assert_allclose(code.mean(code.index("right")), curve.values[:, 1], rtol=1e-5)
 

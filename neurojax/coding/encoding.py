@@ -58,7 +58,7 @@ class Effect(eqx.Module):
         """In one chunk of the design."""
         design = replace(self.design, edit=edit)
         design, of_chunk = each_neuron(design, self.family, self.params, _predictor, linked=False)
-        return of_chunk(design.chunk(jnp.int32(chunk)))
+        return of_chunk(design.chunk(chunk))
 
     def linked(self, predictor: Predictor) -> Predictor:
         """What the family takes."""
