@@ -5,7 +5,6 @@ timed from the recording's spikes to its result; memory is the rise in the proce
 """
 
 import argparse
-import re
 import time
 import warnings
 from functools import partial
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import neurojax as nj
+from benchmarks.measures import gigabytes
 
 SIDE = 50
 
@@ -28,12 +28,6 @@ def place_cells(n_neurons, seconds, seed):
         fired = t.repeat(rng.poisson(0.02 * rate))
         spikes.append(np.sort(fired + rng.uniform(0, 0.02, len(fired))))
     return spikes, (t, path)
-
-
-def gigabytes(field):
-    return (
-        int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 976_562.5
-    )
 
 
 def measured(job):

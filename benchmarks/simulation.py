@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import neurojax as nj
-from benchmarks.statistics import timed
+from benchmarks.measures import timed
 from benchmarks.workloads import WORKLOADS
 
 USUAL = ["wide_simulated", "wide_probe", "track_coupled", "motor_tuning", "one_neuron"]

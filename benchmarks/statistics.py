@@ -8,32 +8,14 @@ import argparse
 import os
 import resource
 import sys
-import time
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 import neurojax as nj
+from benchmarks.measures import product_rate, timed
 from benchmarks.reference import DenseProblem, flat_weights
 from benchmarks.workloads import simulated
-
-
-def timed(job, runs=2):
-    """The result, and the seconds of each run."""
-    seconds = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        result = job()
-        seconds.append(time.perf_counter() - started)
-    return result, seconds
-
-
-def product_rate():
-    """Operations a second in a large float32 product: the better of JAX's and NumPy's."""
-    matrix = np.random.default_rng(0).standard_normal((3000, 3000), dtype=np.float32)
-    jobs = lambda: matrix @ matrix, lambda: jax.numpy.matmul(matrix, matrix).block_until_ready()
-    return 2 * 3000**3 / min(min(timed(job, 4)[1]) for job in jobs)
 
 
 def with_penalty(model, penalty, only=nj.model.terms.Term):

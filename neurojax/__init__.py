@@ -15,6 +15,7 @@ from neurojax.data.signals import Events, Signal
 from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
 from neurojax.fitting.interval_fit import fit_intervals
+from neurojax.fitting.joining import join
 from neurojax.fitting.result import Fit
 from neurojax.goodness.implied import interval_density
 from neurojax.goodness.rescaling import time_rescaling
@@ -90,6 +91,7 @@ __all__ = [
     "fit",
     "fit_intervals",
     "interval_density",
+    "join",
     "laws",
     "likelihood_ratio_test",
     "likelihoods",

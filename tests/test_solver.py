@@ -64,7 +64,7 @@ def test_wide_and_hard(bursty, memory):
 
 
 def test_the_padding_and_chunks_of_a_gpu(bursty, monkeypatch):
-    monkeypatch.setattr(Device, "default", lambda memory: Device(4e9, 32, "highest", 2**13))
+    monkeypatch.setattr(Device, "default", lambda *_: Device(4e9, 4e9, 32, "highest", 2**13))
     result = nj.fit(*bursty)
     assert result.layout.n_shared == 160
     assert_at_optimum(result)

@@ -64,7 +64,7 @@ def band(
     ]
     centre = tuning.predictor
     edges = [tuning.mean(centre + side * np.reshape(reach, centre.shape)) for side in (-1, 1)]
-    values = np.where(fit.status == "unobserved", np.nan, tuning.mean(centre).T).T
+    values = np.where(fit.solution.fitted, tuning.mean(centre).T, np.nan).T
     return Band(tuning.x, values, np.minimum(*edges), np.maximum(*edges))
 
 

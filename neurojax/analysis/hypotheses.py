@@ -11,6 +11,7 @@ from neurojax.analysis.comparison import check_same_bins
 from neurojax.analysis.significance import Test, Tester, p_value, reference_strengths
 from neurojax.fitting.device import exact_arithmetic, solving
 from neurojax.fitting.result import Fit
+from neurojax.fitting.solver.journal import Scope
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.messages import listing, warn
 from neurojax.model.families import NegativeBinomial, Poisson, Renewal
@@ -69,7 +70,9 @@ def refit(fit: Fit, layout: Layout, masks: list[Any]) -> list[Fit]:
     """The same data under `layout`'s strengths, with each mask of weights; None is all of them."""
     problem, strengths = fit.problem.with_layout(layout), layout.strengths()
     with solving(fit.memory) as device:
-        solver = Solver(problem, device, n_variants=len(masks))
+        solver = Solver(
+            problem, device, n_variants=len(masks), scope=Scope(fit.status != "skipped")
+        )
         mixed: Any = solver.parts.units.mixed, fit.solution.units.mixed
         near = fit.solution if np.array_equal(*mixed) else None
         solutions = solver.solve([Variant(-1, used, strengths, near) for used in masks])

@@ -27,8 +27,8 @@ class SummedGram:
     stride: int = 1
     paired: bool = False
 
-    def thin(self, chunk: Chunk, index: Int[Array, ""]) -> Chunk:
-        """The bins of a chunk that are used."""
+    def thin(self, chunk: Any, index: Int[Array, ""]) -> Any:
+        """The bins that are used, of a chunk or of any arrays with time last."""
 
         def keep(array: Array) -> Array:
             runs = array.reshape(*array.shape[:-1], array.shape[-1] // self.stride, self.stride)

@@ -100,7 +100,7 @@ class Part(Design, eqx.Module):
 
     @property
     def n_chunks(self) -> Int[Array, ""]:
-        return jax.lax.div(self.whole.n_chunks - self.first + self.step - 1, jnp.int32(self.step))
+        return self.before(self.whole.n_chunks)
 
     @property
     def capacity(self) -> int:
@@ -111,7 +111,16 @@ class Part(Design, eqx.Module):
         return self.whole.precision
 
     def chunk(self, index: Int[Array, ""]) -> Chunk:
-        return self.whole.chunk(self.first + index * self.step)
+        return self.whole.chunk(self.place(index))
+
+    def place(self, index: Int[Array, ""]) -> Int[Array, ""]:
+        """A chunk's index in the whole."""
+        return self.first + index * self.step
+
+    def before(self, place: Any) -> Int[Array, ""]:
+        """How many of its chunks come before one of the whole's."""
+        ahead = jnp.minimum(place, self.whole.n_chunks).astype(jnp.int32) - self.first
+        return jax.lax.div(ahead + self.step - 1, jnp.int32(self.step))
 
 
 class Wrapped(Design, eqx.Module):
@@ -196,9 +205,15 @@ def filter_blocks(
     A block's window holds the `len(kernel) - 1` samples before it, then its own. Row `l` of the
     kernel weighs the sample `l` bins back.
     """
-    n_lags, n_functions = kernel.shape
-    size = windows.shape[1] - n_lags + 1
-    lag = jnp.arange(size) + n_lags - 1 - jnp.arange(windows.shape[1])[:, None]
-    band = jnp.where(((lag >= 0) & (lag < n_lags))[..., None], kernel[lag % n_lags], 0)
+    band = band_matrix(kernel, windows.shape[1] - len(kernel) + 1)
     filtered = jnp.einsum("bwc,wtf->cfbt", windows, band, precision="highest")
-    return filtered.reshape(windows.shape[2], n_functions, -1)
+    return filtered.reshape(windows.shape[2], kernel.shape[1], -1)
+
+
+def band_matrix(
+    kernel: Float[Any, "lag function"], size: int
+) -> Float[Array, "window time function"]:
+    """The weight of each sample of such a window, in each of a block's `size` bins."""
+    n_lags = len(kernel)
+    lag = jnp.arange(size) + n_lags - 1 - jnp.arange(size + n_lags - 1)[:, None]
+    return jnp.where(((lag >= 0) & (lag < n_lags))[..., None], kernel[lag % n_lags], 0)

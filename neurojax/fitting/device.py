@@ -13,7 +13,9 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.extend
 import numpy as np
+import psutil
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.sharding import Mesh
 from threadpoolctl import ThreadpoolController
 
 from neurojax.fitting.constants import remember_by_type
@@ -23,7 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
-_CPU_MEMORY = 4e9
+_CPU_MEMORY = 4e9  # more gains little, and a cluster's job may own a small part of its machine
 _MOST_THREADS = 8
 
 # Tuning Triton's products is most of a cold fit on a GPU, and gains a tenth. The CPU accepts the
@@ -164,32 +166,50 @@ class Device:
 
     Attributes:
         memory: The working memory to stay within, in bytes.
+        limit: What a job's least need may not pass: the user's `memory=`, or else all there is.
         alignment: Columns and batches of neurons are padded to a multiple of this.
         precision: Of the two large float32 products of a pass.
         largest_chunk: In bins.
         threads: How many parts of the design are worked on at once.
+        mesh: Several devices, among which the neurons are shared out.
     """
 
     memory: float
+    limit: float
     alignment: int = 1
     precision: str = "highest"
     largest_chunk: int = CHUNK
     threads: int = 1
+    mesh: Mesh | None = None
 
     @classmethod
-    def default(cls, memory: str | float | None = None) -> "Device":
+    def default(cls, memory: str | float | None = None, mesh: Mesh | None = None) -> "Device":
         """The settings, with the user's `memory=` if there is one."""
-        device = jax.default_device.value or jax.devices()[0]
-        device = jax.devices(device)[0] if isinstance(device, str) else device
-        if device.platform != "gpu":
-            return cls(_parse_bytes(_CPU_MEMORY if memory is None else memory), threads=_threads())
-        if memory is None:
-            memory = 0.7 * (device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)
+        device = jax.default_device.value or jax.local_devices()[0]
+        device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
+        on_gpu = device.platform == "gpu"
+        total = (device.memory_stats() or {}).get("bytes_limit") if on_gpu else None
+        total = total or _host_memory()
+        usual = 0.7 * total if on_gpu else min(total / 4, _CPU_MEMORY)
+        budget = _parse_bytes(usual if memory is None else memory)
+        limit = total if memory is None else budget
+        if not on_gpu:
+            return cls(budget, limit, threads=1 if mesh else _threads(), mesh=mesh)
         # Three bfloat16 products reach the float32 optimum at the speed of TF32, which does not.
         # They need an Ampere card or later.
         ampere = getattr(device, "compute_capability", "0").partition(".")[0]
         fast = ampere.isdigit() and int(ampere) >= 8
-        return cls(_parse_bytes(memory), 32, "BF16_BF16_F32_X3" if fast else "highest", 2**15)
+        precision = "BF16_BF16_F32_X3" if fast else "highest"
+        return cls(budget, limit, 32, precision, 2**15, mesh=mesh)
+
+    def check_room(self, needed: float, what: str) -> None:
+        """Refuse a job that cannot be done in the memory."""
+        if needed > self.limit:
+            cure = "Raise memory=" if self.limit == self.memory else "Use a larger machine"
+            raise ValueError(
+                f"It takes at least {_in_words(needed)} to work on {what}, and there is "
+                f"{_in_words(self.limit)}. {cure}, or take fewer neurons or functions."
+            )
 
     def chunk(self, numbers_a_bin: int) -> int:
         """The bins in a chunk, so that a few float64 copies of it fit in memory."""
@@ -200,10 +220,20 @@ class Device:
 
 
 @contextlib.contextmanager
-def solving(memory: str | float | None) -> Iterator[Device]:
+def solving(memory: str | float | None, mesh: Mesh | None = None) -> Iterator[Device]:
     """The device, under the settings that a solver needs."""
     with exact_arithmetic(), quiet_blas():
-        yield Device.default(memory)
+        yield Device.default(memory, mesh)
+
+
+@functools.cache
+def _host_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def _in_words(size: float) -> str:
+    """Rounded up, so that it can be given as `memory=`."""
+    return f"{math.ceil(size / 1e8) / 10:g}GB" if size >= 1e9 else f"{math.ceil(size / 1e6)}MB"
 
 
 def _parse_bytes(memory: str | float) -> float:

@@ -10,6 +10,7 @@ from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
 from neurojax.fitting.device import Device
 from neurojax.fitting.evaluation import Scores
+from neurojax.fitting.solver.journal import EVERYONE, Scope
 from neurojax.fitting.solver.solve import Solution, Solver, Variant
 from neurojax.model.problem import Params, Problem
 
@@ -52,14 +53,23 @@ def assign(rec: Recording, folds: Any, by: str | None = None) -> Int[np.ndarray,
 class Folds:
     """A design that is stored once, and fitted to all but each fold in one batch."""
 
-    def __init__(self, problem: Problem, labels: Int[np.ndarray, " time"], device: Device) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        labels: Int[np.ndarray, " time"],
+        device: Device,
+        scope: Scope = EVERYONE,
+    ) -> None:
         self.problem, self.labels = problem, labels
         design = replace(problem.design, labels=problem.by_row(labels.astype(np.int8)))
         segments, n_folds = problem.segments, labels.max() + 1
         if segments is not None:
             segments = segments.only(labels != np.c_[-1:n_folds], np.asarray(problem.rows))
         self.solver = Solver(
-            replace(problem, design=design, segments=segments), device, n_variants=n_folds
+            replace(problem, design=design, segments=segments),
+            device,
+            n_variants=n_folds,
+            scope=scope,
         )
 
     def solve(self, starts: list[Any], strengths: np.ndarray | None = None) -> list[Solution]:
@@ -86,7 +96,7 @@ def held_out_scores(
         for fold, solution in enumerate(solutions)
     ]
     scores = Scores(*map(np.stack, zip(*each, strict=True)))
-    scores.log_likelihood[np.equal([s.status for s in solutions], "unobserved")] = np.nan
+    scores.log_likelihood[~np.array([s.fitted for s in solutions])] = np.nan
     return scores
 
 
@@ -95,7 +105,9 @@ def by_cross_validation(problem: Problem) -> list[str]:
     return [t.name for t in problem.layout.weighted if t.sparse and t.penalty.chosen]  # type: ignore[union-attr]
 
 
-def choose_sparse(problem: Problem, rec: Recording, device: Device) -> Problem:
+def choose_sparse(
+    problem: Problem, rec: Recording, device: Device, scope: Scope = EVERYONE
+) -> Problem:
     """The problem with those strengths set, each in turn, to the best along its path."""
     if not (names := by_cross_validation(problem)):
         return problem
@@ -103,7 +115,7 @@ def choose_sparse(problem: Problem, rec: Recording, device: Device) -> Problem:
     scored = problem.scored
     if np.bincount(labels[scored], minlength=_FOLDS).min() < scored.sum() / _FOLDS / 2:
         labels = ((np.cumsum(scored) - 1).clip(0) * _FOLDS // scored.sum()).astype(int)
-    folds = Folds(problem, labels, device)
+    folds = Folds(problem, labels, device, scope)
     (without,) = folds.solver.solve([Variant(used=~layout.where(lambda term: term.name in names))])
     strengths, critical = without.strengths.copy(), {}
     for name in names:

@@ -76,9 +76,10 @@ class Informer:
         self.sharp = cheap or not family.counts or bool(layout.learned or problem.segments)
         with exact_arithmetic():
             self._parts = Parts(problem, device, min(device.threads, int(design.n_chunks)))
-        extra = {name: params[name] for name in family.extra_parameters}
+        extra = {name: np.nan_to_num(params[name]) for name in family.extra_parameters}
         self._targets = Target(np.arange(n, dtype=np.int32), None, extra or None)
         self._position, self._kind = solution.position, method.information
+        self._skipped = solution.status == "skipped"
         numbers = size * (3 * size + 3 * chunk + 2 * len(self._clusters.starts))
         numbers += 2 * problem.segments.numbers if problem.segments else 0
         most = int(device.memory / 4 / (8 * device.threads * numbers))
@@ -97,6 +98,10 @@ class Informer:
 
     def measure(self, neurons: range) -> list[Information]:
         """One pass for the Hessians, and one for the gradients."""
+        if self._skipped[neurons].all():
+            size, n = self._position.shape[1], len(self._clusters.starts)
+            shapes = (size, size), (n, size), n, len(self._targets.extra or ())
+            return [Information(*map(np.zeros, shapes))] * len(neurons)
         batch = passes.padded(np.array(neurons), self._size)
         inputs = self._position[batch], passes.rows_of(self._targets, batch)
         with exact_arithmetic():

@@ -51,7 +51,7 @@ def findings(fit: "Fit") -> list[str]:
             f"Some columns are collinear: {listing(sets)}. Their weights are held at 0, and the "
             "predictions are unaffected. Remove them, or add a penalty."
         )
-    unbounded = identification.unbounded & (fit.status != "silent")[:, None]
+    unbounded = identification.unbounded & ~fit.solution.idle[:, None]
     if unbounded.any():
         weights = listing(map(label, np.flatnonzero(unbounded.any(axis=0)).tolist()))
         found.append(

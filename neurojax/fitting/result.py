@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
@@ -65,7 +66,13 @@ class Fit:
     @cached_property
     def params(self) -> dict[str, Any]:
         """Each term's weights, by name, in the user's units; and the family's own parameters."""
-        return evaluation.parameters(self.problem, self.solution)
+        params, skipped = (
+            evaluation.parameters(self.problem, self.solution),
+            self.status == "skipped",
+        )
+        if not skipped.any():
+            return params
+        return jax.tree.map(lambda x: np.where(skipped, np.nan, x.T).T, params)
 
     @property
     def strengths(self) -> dict[str, Float[np.ndarray, " neuron"]]:
@@ -83,7 +90,7 @@ class Fit:
 
     @property
     def status(self) -> np.ndarray:
-        """For each neuron: "converged", "silent", "unobserved", "stalled" or "pass limit"."""
+        """Each is "converged", "silent", "unobserved", "skipped", "stalled" or "pass limit"."""
         return self.solution.status
 
     @property
@@ -216,7 +223,7 @@ class Fit:
 
         A bin that is left out, for want of a signal, is NaN.
         """
-        return evaluation.predict(self.bind(rec), self.params, self.status != "unobserved")
+        return evaluation.predict(self.bind(rec), self.params, self.solution.fitted)
 
     def rate(self, rec: Recording | None = None) -> Float[np.ndarray, "time neuron"]:
         """`predict`, in spikes a second."""
@@ -248,7 +255,7 @@ class Fit:
         return self.summary()
 
     def _if_fitted(self, values: Float[np.ndarray, " neuron"]) -> Float[np.ndarray, " neuron"]:
-        return np.where(self.status == "unobserved", np.nan, values)
+        return np.where(self.solution.fitted, values, np.nan)
 
     def _deviances(self, rec: Recording | None) -> evaluation.Deviances:
         return evaluation.deviances(self.bind(rec), self.params, self.solution.totals)

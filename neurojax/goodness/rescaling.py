@@ -150,7 +150,7 @@ def time_rescaling(
         steps = intervals.all.lengths / in_bins.all.lengths.clip(1e-12) * rec.resolution / rec.dt
         jitter = steps * _centred(in_bins, seed) if rec.resolution else None
         found = rescaled.of_renewal(law, intervals, jitter)
-    result = _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.status != "unobserved")
+    result = _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.solution.fitted)
     unbounded = isinstance(fit.model.family, Poisson | NegativeBinomial)
     if unbounded and rec.store.most == 1 and (result.p_value < 0.05).any():
         return replace(result, note=_SINGLES)

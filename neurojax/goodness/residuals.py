@@ -61,7 +61,7 @@ def residuals(
             f"{kind!r}. A renewal model's quantiles are its rescaled intervals: see time_rescaling."
         )
     starts = np.arange(rec.n_bins) if window is None else rec.window_starts(bins_in(window, rec.dt))
-    means = evaluation.predict(problem, fit.params, fit.status != "unobserved")
+    means = evaluation.predict(problem, fit.params, fit.solution.fitted)
     attempts = rec.signal(name).reshape(-1, 1) if (name := family.attempts_signal) else None
     extra = {name: fit.params[name] for name in family.extra_parameters}
     given = None  # a renewal model's expected counts, or the draws for quantiles

@@ -173,9 +173,8 @@ def _spikes(
     most, needed = power_of_two(max((stop - first).max(), least)), slice(first[0], stop[-1])
     count = stop[-1] - first[0]
     padding = (0, power_of_two(max(count + most, 2**14)) - count)
-    never = np.iinfo(np.int32).max
     arrays: Any = (
-        np.pad(store.bins[needed] - origin, padding, constant_values=never),
+        np.pad(store.bins[needed] - origin, padding, constant_values=Spikes.NEVER),
         np.pad(store.neurons[needed], padding),
         first - first[0],
     )

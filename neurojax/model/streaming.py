@@ -4,7 +4,8 @@ Each epoch is cut into short blocks of bins, and a chunk is a fixed number of bl
 only within its epoch, so nothing crosses an edge, and every chunk has the same shapes.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -26,14 +27,20 @@ class Spikes(eqx.Module):
     first: Int[Array, " chunk"]
     most: int = eqx.field(static=True)
 
+    NEVER: ClassVar[int] = 2**31 - 1  # the bin of the padding
+
+    def of_chunk(self, index: Array) -> tuple[Int[Array, " most"], Int[Array, " most"]]:
+        """The bins and the neurons of a chunk's spikes, and of some later ones."""
+        some = partial(
+            jax.lax.dynamic_slice_in_dim, start_index=self.first[index], slice_size=self.most
+        )
+        return some(self.bins), some(self.neurons)
+
     def counts(
         self, index: Array, start: Array, shape: tuple[int, int], dtype: Any
     ) -> Real[Array, "time neuron"]:
         """The counts from bin `start` on."""
-        bins, neurons = (
-            jax.lax.dynamic_slice_in_dim(array, self.first[index], self.most)
-            for array in (self.bins, self.neurons)
-        )
+        bins, neurons = self.of_chunk(index)
         return jnp.zeros(shape, dtype).at[bins - start, neurons].add(1, mode="drop")
 
 
@@ -65,6 +72,17 @@ class Standardization(NamedTuple):
         weights[..., 0] -= weights @ self.centre
         return weights
 
+    def from_user(
+        self, weights: Float[np.ndarray, "neuron weight"]
+    ) -> Float[np.ndarray, "neuron weight"]:
+        """The inverse of `to_user`."""
+        position = weights * self.scale
+        position[:, 0] += weights @ self.centre
+        if self.mixed is not None:
+            mixing: Any = self.mixing
+            position[:, self.mixed] = np.linalg.solve(mixing.T, position[:, self.mixed].T).T
+        return position
+
 
 class StreamedDesign(Design, eqx.Module):
     """A design that makes each chunk when asked. Bins are numbered from `back` before the first."""
@@ -90,8 +108,9 @@ class StreamedDesign(Design, eqx.Module):
     def capacity(self) -> int:
         return len(self.scored)
 
-    def chunk(self, index: Int[Array, ""]) -> Chunk:
-        read, scored, layout = self.reader(index), self.scored[index], self.layout
+    def chunk(self, index: Int[Array, ""], neuron: Int[Array, ""] | None = None) -> Chunk:
+        """With `neuron`, which needs a layout without coupling, only its own spikes are read."""
+        read, scored, layout = self.reader(index, neuron), self.scored[index], self.layout
         dtype, n_rows = jax.dtypes.canonicalize_dtype(self.dtype), len(scored)
         units = self.standardization
 
@@ -127,7 +146,7 @@ class StreamedDesign(Design, eqx.Module):
             ),
         )
 
-    def reader(self, index: Int[Array, ""]) -> Reader:
+    def reader(self, index: Int[Array, ""], neuron: Int[Array, ""] | None = None) -> Reader:
         """What the terms read one chunk's inputs with."""
         start, epoch_start, epoch_stop = (part[index] for part in self.blocks)
         size = self.scored.shape[1] // len(start)
@@ -136,7 +155,10 @@ class StreamedDesign(Design, eqx.Module):
         if isinstance(responses, Spikes):
             origin = start[0] - self.back
             shape = (self.back + size * len(start), self.layout.n_neurons)
-            responses = responses.counts(index, origin, shape, dtype)
+            in_bytes = neuron is not None and self.small_counts
+            responses = responses.counts(index, origin, shape, jnp.uint8 if in_bytes else dtype)
+        if neuron is not None:
+            responses = responses.at[:, neuron].get(mode="promise_in_bounds")[:, None]
 
         def read(source: Source | None, before: int, after: int) -> Array:
             length = before + size + after

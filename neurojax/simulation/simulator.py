@@ -50,7 +50,9 @@ class Simulator:
             rec, totals = source.recording if rec is None else rec, source.solution.totals
             source.check(rec)
             layout, family = source.layout, source.model.family
-            given, fitted = source.params | (params or {}), source.status != "unobserved"
+            if (source.status == "skipped").any():
+                raise ValueError("The fit is of only some targets. Join it with the others first.")
+            given, fitted = source.params | (params or {}), source.solution.fitted
             usual = (
                 totals.response if family.counts else totals.sum_of_squares
             ) / totals.n_bins.clip(1)

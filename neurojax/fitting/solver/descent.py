@@ -13,10 +13,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.metric import OwnMetric
-from neurojax.core.objective import BY_TASK, Evaluation, Loss, Objective
+from neurojax.core.objective import BY_TASK, Evaluation, Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import compiled
 from neurojax.fitting.solver import passes
+from neurojax.fitting.solver.journal import Journal, Scope
 from neurojax.fitting.solver.plan import FIRM, Stage
 from neurojax.fitting.solver.steppers import Point, Stepper
 
@@ -24,6 +25,7 @@ DOUBTFUL = len(Status)  # converged, but along a direction too flat for the stag
 
 _STEP_COST = 0.05  # of a slot, finished or not, against a pass for one neuron
 _REACH = 5.0  # how far a step may go along a column with no curvature, on the link's scale
+_WARINESS = 100.0
 
 
 class Outcome(NamedTuple):
@@ -41,25 +43,38 @@ class Outcome(NamedTuple):
         return cls(weights, status, np.zeros_like(status), np.zeros_like(idle))
 
 
+class Watch(NamedTuple):
+    """Where a stage's progress goes; and whether to be `wary` of a quick convergence."""
+
+    scope: Scope
+    journal: Journal
+    wary: bool
+
+
 def descend(
-    losses: list[Loss],
+    losses: tuple[list[Any], ...],
     objectives: Objective,
     stepper: Stepper,
     stage: Stage,
     tasks: Int[np.ndarray, " unfinished"],
     outcome: Outcome,
     room: int,
+    watch: Watch,
 ) -> None:
-    """Run one stage. `losses` has a part for each thread, and `objectives.task` a row a task.
+    """Run one stage. `losses` are those for passes and for Hessians; `objectives.task` has a row a
+    task.
 
     There are slots for at least `room` tasks, so that a run of calls compiles only one size.
     """
     needed = min(max(len(tasks), room), stage.batches[0])
     n_slots = min(size for size in stage.batches if size >= needed)
+    waiting, journal = len(tasks), watch.journal
     for group in np.array_split(tasks, -(-len(tasks) // n_slots)):
-        rows = passes.padded(group, n_slots)
+        rows, waiting = passes.padded(group, n_slots), waiting - len(group)
         some = objectives._replace(task=passes.rows_of(objectives.task, rows))
         slots = _Slots(losses, some, stepper, stage, outcome.weights[rows])
+        # Without the count of its steps, the stopping test cannot allow for a poor metric.
+        wary = (not journal.recall(group, slots.states) or watch.wary) and stage.caution > 0
         running, due, interval, spent = np.arange(len(group)), 0.0, stage.interval, 0.0
         for count in range(stage.passes):
             spent += slots.evaluate(running)
@@ -67,15 +82,23 @@ def descend(
                 due, interval = due + interval, interval * stage.growth
                 slots.refresh(running)
             outcome.passes[group[running]] += 1
-            status = slots.step(stage.tolerance_at(count))[: len(group)]
+            status = slots.step(stage.tolerance_at(count) / (_WARINESS if wary else 1))[
+                : len(group)
+            ]
             running = np.flatnonzero(status == Status.RUNNING)
+            watch.scope.show(outcome, len(running), waiting)
             if not running.size or spent > stage.budget:
                 break
+            if journal.due and journal.round < 0:
+                slots.report(outcome, group, status if stage.decides else Status.RUNNING)
+                journal.save(group, slots.states)
         if stage.doubts and (done := np.flatnonzero(status == Status.CONVERGED)).size:
             slots.refresh(done)
             status[done[np.asarray(slots.flat)[done]]] = DOUBTFUL
-        outcome.weights[group] = np.asarray(slots.states.best)[: len(group)]
-        outcome.status[group], outcome.flat[group] = status, np.asarray(slots.flat)[: len(group)]
+        if stage.widens:  # weights this large magnify the rounding of the stored columns
+            largest = np.abs(np.asarray(slots.states.best) * some.task.free).max(axis=1)
+            status[largest[: len(group)] > 1e5] = DOUBTFUL
+        slots.report(outcome, group, DOUBTFUL if stage.provisional else status)
 
 
 class _Slots:
@@ -83,7 +106,7 @@ class _Slots:
 
     def __init__(
         self,
-        losses: list[Loss],
+        losses: tuple[list[Any], ...],
         objectives: Objective,
         stepper: Stepper,
         stage: Stage,
@@ -103,7 +126,9 @@ class _Slots:
     def evaluate(self, running: np.ndarray) -> float:
         """Make a pass. Returns its cost for each running slot, against a full batch's."""
         cost = len(self.weights) * _STEP_COST
-        for batch, found in self._over(passes.evaluate, running, self.stage.batches):
+        for batch, found in self._over(
+            passes.evaluate, self.losses[0], running, self.stage.batches
+        ):
             self.loss.value[batch], self.loss.gradient[batch] = found
             cost += len(batch) + passes.READING_COST
         return cost / len(running)
@@ -111,7 +136,9 @@ class _Slots:
     def refresh(self, running: np.ndarray) -> None:
         """Remake the metrics at the weights of the last pass."""
         sizes, gram = self.stage.refresh_batches, self.stage.gram
-        for batch, hessian in self._over(passes.hessian, running, sizes, gram, "convex"):
+        for batch, hessian in self._over(
+            passes.hessian, self.losses[1], running, sizes, gram, "convex"
+        ):
             with np.errstate(over="ignore"):  # that of a step which overshot is not used
                 self.hessians[batch] = hessian
         self.metrics, self.fresh, self.flat = _refresh(
@@ -131,8 +158,13 @@ class _Slots:
         self.weights, self.fresh = np.array(weights), self.never
         return np.array(self.states.status)
 
-    def _over(self, function: Any, running: np.ndarray, *rest: Any) -> Any:
-        return passes.in_batches(function, self.losses, self.weights, self.targets, running, *rest)
+    def report(self, outcome: Outcome, group: Int[np.ndarray, " task"], status: Any) -> None:
+        """Write where the tasks in the first slots stand."""
+        outcome.weights[group] = np.asarray(self.states.best)[: len(group)]
+        outcome.status[group], outcome.flat[group] = status, np.asarray(self.flat)[: len(group)]
+
+    def _over(self, function: Any, losses: list[Any], running: np.ndarray, *rest: Any) -> Any:
+        return passes.in_batches(function, losses, self.weights, self.targets, running, *rest)
 
 
 @partial(compiled, donate_argnums=5)

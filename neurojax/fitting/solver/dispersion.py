@@ -14,12 +14,13 @@ from jaxtyping import Array, Float, Int
 from neurojax.core.design import Chunk
 from neurojax.core.objective import Loss, Target, where_scored
 from neurojax.fitting.device import compiled
-from neurojax.fitting.solver.passes import in_batches
+from neurojax.fitting.solver.passes import across_devices, in_batches
 
 _SETTLED = 1e-7  # nats
 
 
 @partial(compiled, static_argnums=3)
+@across_devices
 def derivatives(
     loss: Loss, weights: Float[Array, "batch weight"], targets: Target, name: str
 ) -> Float[Array, "batch 2"]:

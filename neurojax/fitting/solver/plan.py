@@ -20,6 +20,7 @@ from jaxtyping import Bool
 
 from neurojax.core.curvature import Gram, SampledGram, SummedGram
 from neurojax.fitting.device import Device
+from neurojax.fitting.solver.parts import coupling_cost
 from neurojax.model.binding import power_of_two
 from neurojax.model.features import FrozenTerm
 from neurojax.model.problem import Problem
@@ -52,6 +53,7 @@ class Stage:
         takes_doubtful: Whether such neurons enter this stage, or wait for a later one.
         widens: Whether columns stored in float32 will do, if the arithmetic is in float64.
         rounding: The width over which the corner of the identity link is rounded.
+        provisional: Whether every neuron goes on to the next stage.
         polish: The passes over which the tolerance eases to its final value.
         damping: The share by which the Hessian's diagonal is raised.
         tolerance, memory, caution: As for `quasi_newton`.
@@ -73,8 +75,14 @@ class Stage:
     takes_doubtful: bool = True
     widens: bool = False
     rounding: float = 0.0
+    provisional: bool = False
     polish: int = 0
     damping: float = 0.0
+
+    @property
+    def decides(self) -> bool:
+        """Whether a step's verdict is final, with no check at the stage's end."""
+        return not (self.doubts or self.widens or self.provisional)
 
     def tolerance_at(self, n_passes: int) -> float:
         """Tighter at first, since Newton's method gains digits cheaply where it is quick."""
@@ -96,7 +104,9 @@ class Planner:
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
         self.device, self.n_shared = device, layout.n_shared
         self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
-        self.pass_cost = self.n_rows * (4 * self.size + _ELEMENTWISE)
+        self.dense_cost = self.pass_cost = self.n_rows * (4.0 * self.size + _ELEMENTWISE)
+        if weighed := coupling_cost(problem, device):
+            self.pass_cost -= self.n_rows * (4 * layout.shared[-1].size - weighed)
         # A population's counts gain from float32 and thinning at almost any size.
         small = _SMALL / 30 if counts and self.n_neurons >= 16 else _SMALL
         self.is_small = self.n_neurons * self.n_rows * (self.size**2 + _ELEMENTWISE) <= small
@@ -157,7 +167,8 @@ class Planner:
         """For the identity link, whose corner no Hessian sees: round it, less and less."""
         *early, exact = stages
         widths = [10.0**-power for power in range(1, 4 + len(str(self.n_rows)))]
-        rounded = [replace(exact, rounding=width, polish=0, passes=60) for width in widths]
+        each = partial(replace, exact, polish=0, passes=60)
+        rounded = [each(rounding=width, provisional=width > widths[-1]) for width in widths]
         return [*early, replace(exact, passes=30), *rounded]
 
     def stage_for_optimizer(self) -> Stage:
@@ -167,6 +178,10 @@ class Planner:
         settings: dict[str, Any] = {"tolerance": 2e-4, "passes": 3000, "interval": interval}
         settings["damping"] = 100 * _DAMPING * self.learns
         return self._stage(gram, float, few=False, **settings)
+
+    def batches(self) -> tuple[int, ...]:
+        """The sizes for a pass that is in no stage."""
+        return self._stage(self._summed(0, 1), float, few=False, tolerance=0, passes=0).batches
 
     def covering(self, last: int) -> Stage:
         """A stage whose exact Hessian reaches the flat index `last`."""
@@ -218,7 +233,7 @@ class Planner:
         return self._summed(n_shared, min(power_of_two(self.n_rows / rows / 1.99), _MOST_STRIDE))
 
     def _sampled(self) -> SampledGram:
-        affordable = self.pass_cost / (self.size * (2 * self.size + _ELEMENTWISE))
+        affordable = self.dense_cost / (self.size * (2 * self.size + _ELEMENTWISE))
         rows = max(8 * self.size, min(affordable, 32 * self.size), 1024)
         return SampledGram(self.n_shared, self._per_chunk(rows))
 
@@ -231,6 +246,12 @@ class Planner:
         else:
             reading, rows = 1 / gram.stride, self.n_rows / gram.stride
             per_row = (2 if gram.paired else 4) * focus**2
+        if self.pass_cost < self.dense_cost:  # half a weighed pass; or for coupling, a dense one
+            reading = (
+                reading * self.dense_cost / self.pass_cost
+                if gram.n_shared == self.n_shared
+                else 0.6
+            )
         return reading + (rows * per_row + 2 * focus**3) / self.pass_cost
 
     def _stage(self, gram: Gram, dtype: type, few: bool, **settings: Any) -> Stage:

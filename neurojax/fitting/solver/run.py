@@ -10,8 +10,9 @@ from neurojax.core import links
 from neurojax.core.objective import Objective
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.solver import dispersion, passes
-from neurojax.fitting.solver.descent import DOUBTFUL, Outcome, descend
+from neurojax.fitting.solver.descent import DOUBTFUL, Outcome, Watch, descend
 from neurojax.fitting.solver.identification import Identification
+from neurojax.fitting.solver.journal import Journal, Scope
 from neurojax.fitting.solver.parts import Parts
 from neurojax.fitting.solver.plan import FIRM, Planner, Stage
 from neurojax.fitting.solver.recession import receding
@@ -37,6 +38,7 @@ class Run:
     Attributes:
         found: The identification on all the data.
         mean: Each task's mean response.
+        wary: The start may be where an earlier run's slow progress left off.
     """
 
     parts: Parts
@@ -46,19 +48,24 @@ class Run:
     objectives: Objective
     outcome: Outcome
     mean: Float[np.ndarray, " task"]
+    scope: Scope
+    journal: Journal
+    wary: bool = False
 
     def to_optimum(
         self, yardsticks: Yardsticks | None, optimizer: Any, max_passes: int | None
     ) -> None:
         """With `yardsticks`, choose the strengths that are left to the evidence."""
-        outcome, searching = self.outcome, self.objectives.task.target.extra is not None
+        outcome, journal = self.outcome, self.journal
+        tasks, searching = journal.tasks, self.objectives.task.target.extra is not None
         if optimizer is not None:
-            if searching or yardsticks is not None:  # the user's optimizer moves only the weights
-                replace(self, outcome=Outcome(*map(np.copy, outcome))).to_optimum(
-                    yardsticks, None, None
-                )
+            if journal.round >= 0 and (searching or yardsticks is not None):
+                # The user's optimizer moves only the weights.
+                copy = Outcome(*map(np.copy, outcome))
+                unkept = Journal(None, copy, self.objectives.task, self.parts.units)
+                replace(self, outcome=copy, journal=unkept).to_optimum(yardsticks, None, None)
+            journal.tuned(-1, tasks)
             return self._through([self.planner.stage_for_optimizer()], max_passes, optimizer)
-        tasks = np.flatnonzero(outcome.status == Status.RUNNING)
         self._tune(tasks, yardsticks, max_passes)
         self._through(self._stages(), max_passes)
         while searching and (tasks := self._disperse(tasks)).size:
@@ -68,7 +75,7 @@ class Run:
 
     def near_optimum(self, yardsticks: Yardsticks | None) -> None:
         """The same, to about a nat."""
-        self._tune(np.flatnonzero(self.outcome.status == Status.RUNNING), yardsticks, None)
+        self._tune(self.journal.tasks, yardsticks, None)
         first = replace(self._stages()[0], tolerance=1.0, caution=0.0, doubts=False, polish=0)
         self._through([first], None)
         self.outcome.flat[:] = False
@@ -81,7 +88,8 @@ class Run:
             return {}
         loose = ~layout.where(lambda term: term.held)
         stage = self.planner.covering(np.flatnonzero(loose & self.found.independent).max(initial=0))
-        inputs = (self.parts.losses(float, widen=True), outcome.weights, task.target, flat)
+        losses = self.parts.for_tasks(float, True, stage.gram.n_shared)
+        inputs = (losses, outcome.weights, task.target, flat)
         each = (
             passes.in_batches(passes.hessian, *inputs, stage.refresh_batches, stage.gram, kind)
             for kind in ("convex", "uncertain", "scored")
@@ -109,8 +117,12 @@ class Run:
         self, tasks: np.ndarray, yardsticks: Yardsticks | None, max_passes: int | None
     ) -> None:
         """Take turns: a few passes, then better strengths and extra parameters."""
-        if yardsticks is None and self.objectives.task.target.extra is None:
-            return
+        journal, fixed = (
+            self.journal,
+            yardsticks is None and self.objectives.task.target.extra is None,
+        )
+        if fixed or journal.round < 0:
+            return journal.tuned(-1, tasks)
         first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks
         layout, outcome = self.population.layout, self.outcome
         tuner = None
@@ -118,7 +130,8 @@ class Run:
             terms = (term for term in layout.weighted if term.by_evidence)
             stage = self.planner.for_evidence(terms, first.dtype)
             tuner = Tuner(layout, stage, self.population, self.parts.blocks(_BLOCKS), yardsticks)
-        for n_passes in _ROUNDS:
+        tasks = tasks if journal.moving is None else journal.moving
+        for n_passes in _ROUNDS[journal.round :]:
             if not tasks.size or outcome.passes.max() + n_passes > (max_passes or np.inf):
                 break
             self._descend(replace(first, passes=n_passes), tasks, room=len(everyone))
@@ -126,22 +139,24 @@ class Run:
             if self.objectives.task.target.extra is not None:
                 moving[self._disperse(tasks, enough=0.1)] = True
             if tuner is not None:
-                losses = self.parts.losses(first.dtype)
+                losses = self.parts.for_tasks(first.dtype, columns=tuner.stage.gram.n_shared)
                 moving |= tuner.update(losses, self.objectives, outcome.weights, tasks)
             tasks = np.flatnonzero(moving)
+            journal.tuned(journal.round + 1, tasks)
         outcome.status[everyone] = Status.RUNNING
+        journal.tuned(-1, tasks)
 
     def _disperse(self, tasks: np.ndarray, enough: float = 1e-4) -> Int[np.ndarray, " moved"]:
         """Search for the extra parameter, and return the tasks that gained `enough` nats."""
-        losses, sizes = self.parts.losses(float, widen=True), self._stages()[0].batches
+        losses, sizes = self.parts.for_tasks(float, widen=True), self._stages()[0].batches
         inputs = (self.outcome.weights, self.objectives.task.target, tasks, sizes, self.mean)
         return np.flatnonzero(dispersion.search(losses, *inputs) > enough)
 
     def _through(self, stages: list[Stage], max_passes: int | None, optimizer: Any = None) -> None:
         """Each stage takes the tasks that are still unfinished."""
-        outcome = self.outcome
-        for stage in stages:
-            last = stage is stages[-1]
+        outcome, journal = self.outcome, self.journal
+        for index in range(min(journal.stage, len(stages) - 1), len(stages)):
+            journal.stage, stage, last = index, stages[index], index == len(stages) - 1
             if max_passes is not None:
                 left = max_passes - outcome.passes.max()
                 stage = replace(stage, passes=left if last else min(stage.passes, left))
@@ -150,26 +165,22 @@ class Run:
             if not tasks.size or stage.passes < 1:
                 continue
             self._descend(stage, tasks, optimizer=optimizer)
-            if stage.widens:  # weights this large magnify the rounding of the stored columns
-                largest = np.abs(outcome.weights * self.objectives.task.free)[tasks].max(axis=1)
-                outcome.status[tasks[largest > 1e5]] = DOUBTFUL
-            if stage.rounding and not last:
-                outcome.status[tasks] = DOUBTFUL
+            journal.forget()
+        journal.stage = 0
 
     def _descend(
         self, stage: Stage, tasks: np.ndarray, room: int = 0, optimizer: Any = None
     ) -> None:
-        losses, sparse = (
-            self.parts.losses(stage.dtype, stage.widens),
-            self.objectives.penalty.sparse,
+        rounded = RoundedRectifier(width=stage.rounding) if stage.rounding else None
+        losses = tuple(
+            self.parts.for_tasks(stage.dtype, stage.widens, columns, rounded)
+            for columns in (0, stage.gram.n_shared)
         )
-        if stage.rounding:
-            rounded = RoundedRectifier(width=stage.rounding)
-            losses = [replace(loss, likelihood=rounded) for loss in losses]
+        sparse = self.objectives.penalty.sparse
         settings = (1e-6 if stage.dtype is np.float32 else 1e-13, stage.caution, stage.memory)
         stepper: Stepper
         if optimizer is not None:
-            stepper = OptaxStepper(optimizer, losses[0])
+            stepper = OptaxStepper(optimizer, self.parts.losses(stage.dtype)[0])
         elif sparse is None:
             stepper = QuasiNewtonStepper(self.population.metric(stage.focus), *settings)
         else:
@@ -179,4 +190,5 @@ class Run:
                 self.planner.iterations(stage),
             )
             stepper = ProximalStepper(rest, *settings, smooth, iterations)
-        descend(losses, self.objectives, stepper, stage, tasks, self.outcome, room)
+        watch = Watch(self.scope, self.journal, self.wary)
+        descend(losses, self.objectives, stepper, stage, tasks, self.outcome, room, watch)

@@ -11,11 +11,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.objective import BY_TASK, Evaluation, Objective, Target, Task
 from neurojax.core.quasi_newton import Status
+from neurojax.fitting.checkpoint import Checkpoint
 from neurojax.fitting.device import Device, compiled
 from neurojax.fitting.solver import passes, renewal, start
 from neurojax.fitting.solver.constant import best_constant
 from neurojax.fitting.solver.descent import Outcome
 from neurojax.fitting.solver.identification import Identification, identify
+from neurojax.fitting.solver.journal import EVERYONE, Journal, Scope
 from neurojax.fitting.solver.parts import Parts
 from neurojax.fitting.solver.plan import Planner
 from neurojax.fitting.solver.run import Run
@@ -49,7 +51,12 @@ class Solution:
     @property
     def idle(self) -> Bool[np.ndarray, " neuron"]:
         """The neurons with no response to learn from."""
-        return np.isin(self.status, ["silent", "unobserved"])
+        return ~self.fitted | (self.status == "silent")
+
+    @property
+    def fitted(self) -> Bool[np.ndarray, " neuron"]:
+        """The neurons that have a fit at all."""
+        return ~np.isin(self.status, ["unobserved", "skipped"])
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,14 @@ class Variant:
         used: The weights to fit; the others are zero.
         strengths: In place of the layout's. They are then not chosen.
         start: A solution near by, for the same problem.
+        guess: Weights to start from, in the user's units; NaN where there is none.
     """
 
     held_out: int = -1
     used: Bool[np.ndarray, " weight"] | None = None
     strengths: Float[np.ndarray, "neuron term"] | None = None
     start: Solution | None = None
+    guess: Float[np.ndarray, "neuron weight"] | None = None
 
 
 class Solver:
@@ -83,7 +92,9 @@ class Solver:
         optimizer: Any = None,
         max_passes: int | None = None,
         n_variants: int = 1,
+        scope: Scope = EVERYONE,
     ) -> None:
+        self.scope = scope
         design, family = problem.design, problem.family
         self.problem, self.layout, self.family = problem, design.layout, family
         self.optimizer, self.max_passes, self.device = optimizer, max_passes, device
@@ -97,7 +108,7 @@ class Solver:
         single = family.counts and not planner.is_small and optimizer is None and not planner.learns
         dtypes: list[type] = [np.float32, float] if single else [float]
         for self.dtype in dtypes:
-            losses, rows = self.parts.losses(self.dtype), self._planner(1).surveyed_rows()
+            losses, rows = self.parts.for_survey(self.dtype), self._planner(1).surveyed_rows()
             if problem.segments and self.layout.constant:
                 self.by_fold = [renewal.survey_of_constant(problem, fold) for fold in folds]
             else:
@@ -114,7 +125,10 @@ class Solver:
                 break
 
     def solve(
-        self, variants: Sequence[Variant] = (Variant(),), rough: bool = False
+        self,
+        variants: Sequence[Variant] = (Variant(),),
+        rough: bool = False,
+        checkpoint: Checkpoint | None = None,
     ) -> list[Solution]:
         """Minimize each neuron's objective in each variant, all in one batch.
 
@@ -130,23 +144,30 @@ class Solver:
         task = task._replace(free=np.vstack([each.free for each in found]))
         unobserved, silent = task.n_bins == 0, task.sum_of_squares == 0
         idle = unobserved | (silent & self.layout.intercept & self.family.counts)
-        outcome = Outcome.at(np.vstack(weights), idle | np.concatenate(settled))
+        skipped = np.tile(~self._wanted(), len(variants))
+        outcome = Outcome.at(np.vstack(weights), idle | skipped | np.concatenate(settled))
         objectives = Objective(self.family, self.penalty, task)
         planner = self._planner(len(variants))
         mean = np.concatenate([t.response.clip(1) / t.n_bins.clip(1) for t in surveys])
-        run = Run(self.parts, planner, population, self.found, objectives, outcome, mean)
+        guess, units = variants[0].guess, self.parts.units
+        if guess is not None and not (checkpoint and checkpoint.saved):
+            self._try(start.from_guess(guess, outcome.weights, found[0], units), task, outcome)
+        journal = Journal(checkpoint, outcome, task, units)
+        inputs = self.found, objectives, outcome, mean, self.scope, journal
+        run = Run(self.parts, planner, population, *inputs, wary=guess is not None)
         if rough:
             run.near_optimum(yardsticks if choosing else None)
         else:
             run.to_optimum(yardsticks if choosing else None, self.optimizer, self.max_passes)
+        journal.save(ended=True)
 
         ends = [outcome.status == status for status in (Status.CONVERGED, Status.STALLED)]
-        words = ["unobserved", "silent", "converged", "stalled"]
+        words = ["skipped", "unobserved", "silent", "converged", "stalled"]
         status, directions = (
-            np.select([unobserved, silent, *ends], words, "pass limit"),
+            np.select([skipped, unobserved, silent, *ends], words, "pass limit"),
             run.recede(),
         )
-        solutions, n, units = [], self.layout.n_neurons, self.parts.units
+        solutions, n = [], self.layout.n_neurons
         for i, (totals, identification) in enumerate(zip(surveys, found, strict=True)):
             rows = np.s_[i * n : (i + 1) * n]
             receding = {t % n: d for t, d in directions.items() if t // n == i}
@@ -174,23 +195,33 @@ class Solver:
             self._tasks(Variant(start=solution), self.totals, self.found),
             len(solution.status),
         )
-        sizes = self._planner(1).covering(0).batches
-        inputs = (
-            self.parts.losses(self.dtype),
-            solution.position,
-            tasks.target,
-            np.arange(n),
-            sizes,
-        )
         objectives, strengths = Objective(self.family, self.penalty, tasks), np.zeros(n)
         inside = self.layout.where(lambda term: term.name == name)
-        for batch, loss in passes.in_batches(passes.evaluate, *inputs):
+        for batch, loss in self._evaluate(solution.position, tasks, self._wanted()):
             some = objectives._replace(task=passes.rows_of(tasks, batch))
             strengths[batch] = _critical(some, solution.position[batch], loss, inside)
         return np.where(strengths > 0, strengths, 1)
 
+    def _evaluate(self, weights: np.ndarray, tasks: Task, which: np.ndarray) -> Any:
+        """One pass, in batches."""
+        losses, sizes = self.parts.for_tasks(self.dtype, columns=0), self._planner(1).batches()
+        inputs = weights, tasks.target, np.flatnonzero(which), sizes
+        return passes.in_batches(passes.evaluate, losses, *inputs)
+
+    def _try(self, guess: np.ndarray, tasks: Task, outcome: Outcome) -> None:
+        """Start from a guess wherever it fits the data better than the plain start."""
+        running = outcome.status == Status.RUNNING
+        each = (self._evaluate(weights, tasks, running) for weights in (guess, outcome.weights))
+        for (batch, guessed), (_, plain) in zip(*each, strict=True):
+            better = batch[guessed.value < plain.value]
+            outcome.weights[better] = guess[better]
+
+    def _wanted(self) -> Bool[np.ndarray, " neuron"]:
+        wanted = self.scope.wanted
+        return np.ones(self.layout.n_neurons, dtype=bool) if wanted is None else wanted
+
     def _planner(self, n_variants: int) -> Planner:
-        return Planner(self.problem, n_variants * self.layout.n_neurons, self.device)
+        return Planner(self.problem, n_variants * max(int(self._wanted().sum()), 1), self.device)
 
     def _yardsticks(self, totals: Survey) -> start.Yardsticks:
         scale = self.parts.units.scale

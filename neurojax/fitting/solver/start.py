@@ -11,6 +11,7 @@ from neurojax.fitting.solver.shared import Population
 from neurojax.fitting.solver.survey import Survey, widest_partition
 from neurojax.model.families import Family
 from neurojax.model.layout import Layout
+from neurojax.model.streaming import Standardization
 
 # The variance that coupling usually adds to the predictor. Held-out scores peak at 0.04 to 0.3 in
 # cortex and across a probe; a value at the low end costs independent neurons least.
@@ -33,6 +34,21 @@ def starting_weights(
         weights[:, 0] += level
         weights[:, part] += rough - level[:, None]
     return (weights + layout.initial()) * found.free + found.limits
+
+
+def from_guess(
+    guess: Float[np.ndarray, "neuron weight"],
+    plain: Float[np.ndarray, "neuron weight"],
+    found: Identification,
+    units: Standardization,
+) -> Float[np.ndarray, "neuron weight"]:
+    """A guess in the user's units as a start, with the `plain` one where it has none."""
+    weights = np.where(np.isnan(guess), units.to_user(plain), guess)
+    if len(found.partitions):  # the same model, with the weight that is held at zero
+        held = found.partitions * (found.seen & ~found.free & (found.limits == 0))[:, None]
+        shifts = np.linalg.pinv(held @ found.partitions.T) @ (held @ weights[..., None])
+        weights -= shifts[..., 0] @ found.partitions
+    return np.where(found.free, units.from_user(weights), plain)
 
 
 class Yardsticks(NamedTuple):
