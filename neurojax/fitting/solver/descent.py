@@ -26,6 +26,7 @@ DOUBTFUL = len(Status)  # converged, but along a direction too flat for the stag
 _STEP_COST = 0.05  # of a slot, finished or not, against a pass for one neuron
 _REACH = 5.0  # how far a step may go along a column with no curvature, on the link's scale
 _WARINESS = 100.0
+_WORTH_COMPILING = 1.5e8  # idle slots times weights squared, for steps on fewer slots
 
 
 class Outcome(NamedTuple):
@@ -92,13 +93,15 @@ def descend(
             if journal.due and journal.round < 0:
                 slots.report(outcome, group, status if stage.decides else Status.RUNNING)
                 journal.save(group, slots.states)
-        if stage.doubts and (done := np.flatnonzero(status == Status.CONVERGED)).size:
-            slots.refresh(done)
-            status[done[np.asarray(slots.flat)[done]]] = DOUBTFUL
-        if stage.widens:  # weights this large magnify the rounding of the stored columns
-            largest = np.abs(np.asarray(slots.states.best) * some.task.free).max(axis=1)
-            status[largest[: len(group)] > 1e5] = DOUBTFUL
-        slots.report(outcome, group, DOUBTFUL if stage.provisional else status)
+            fewer = min(size for size in stage.batches if size >= len(running))
+            if (
+                not room
+                and (len(slots.weights) - fewer) * outcome.weights.shape[1] ** 2 > _WORTH_COMPILING
+            ):
+                slots.conclude(outcome, group, status)
+                slots.keep(passes.padded(running, fewer))
+                group, status, running = group[running], status[running], np.arange(len(running))
+        slots.conclude(outcome, group, status)
 
 
 class _Slots:
@@ -157,6 +160,37 @@ class _Slots:
         weights, self.states = _step(self.stepper, tolerance, self.objectives, *known, self.states)
         self.weights, self.fresh = np.array(weights), self.never
         return np.array(self.states.status)
+
+    def keep(self, slots: Int[np.ndarray, " kept"]) -> None:
+        """Drop the others."""
+        names = (
+            "targets",
+            "weights",
+            "loss",
+            "hessians",
+            "metrics",
+            "states",
+            "fresh",
+            "flat",
+            "never",
+        )
+        for name in names:
+            setattr(self, name, passes.rows_of(jax.device_get(getattr(self, name)), slots))
+        task = passes.rows_of(jax.device_get(self.objectives.task), slots)
+        self.objectives = self.objectives._replace(task=jax.device_put(task))
+
+    def conclude(
+        self, outcome: Outcome, group: Int[np.ndarray, " task"], status: np.ndarray
+    ) -> None:
+        """Check the verdicts that the stage cannot be sure of, and report them."""
+        stage, status = self.stage, status.copy()
+        if stage.doubts and (done := np.flatnonzero(status == Status.CONVERGED)).size:
+            self.refresh(done)
+            status[done[np.asarray(self.flat)[done]]] = DOUBTFUL
+        if stage.widens:  # weights this large magnify the rounding of the stored columns
+            largest = np.abs(np.asarray(self.states.best) * np.asarray(self.objectives.task.free))
+            status[largest.max(axis=1)[: len(group)] > 1e5] = DOUBTFUL
+        self.report(outcome, group, DOUBTFUL if stage.provisional else status)
 
     def report(self, outcome: Outcome, group: Int[np.ndarray, " task"], status: Any) -> None:
         """Write where the tasks in the first slots stand."""

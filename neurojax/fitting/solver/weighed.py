@@ -19,6 +19,7 @@ from jaxtyping import Array, Float, Int
 from neurojax.core.design import Chunk, Design, Part, band_matrix
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target, where_scored
 from neurojax.fitting.device import as_one_kernel
+from neurojax.model.binding import power_of_two
 from neurojax.model.features import Filtered
 from neurojax.model.layout import Layout
 from neurojax.model.streaming import Spikes, StreamedDesign
@@ -26,6 +27,7 @@ from neurojax.model.streaming import Spikes, StreamedDesign
 Weights = Float[Array, "batch weight"]
 BySource = Float[Array, "source function*batch"]
 _BLOCK = 32  # bins; a longer block multiplies more of its band's zeros
+_LEAST_CHUNKS = 64  # that a thinned Hessian reads
 _ROW = 24  # operations at the product rate, to add one weight to a bin and to take its slope back
 
 
@@ -149,21 +151,27 @@ class WeighedLoss(eqx.Module):
         return loss.value.sum(axis=0), loss.gradient.swapaxes(0, 1), counts.T
 
     def hessian(self, weights: Weights, targets: Target, gram: Any, kind: Curvature) -> Array:
-        """By a `SummedGram` that has no coupling in it."""
+        """By a `SummedGram` that has no coupling in it. Where there are many chunks, it thins by
+        skipping whole ones, since every bin of a chunk must be filtered."""
+        skip = min(gram.stride, power_of_two(self._design.capacity / _LEAST_CHUNKS))
+        gram = replace(gram, stride=gram.stride // skip)
         layout, narrow, wide = self._split(weights, targets, merge=False)
 
-        def add(index: Array, total: Array) -> Array:
+        def add(count: Array, total: Array) -> Array:
+            index = count * skip
+
             def of_task(drive: Array, weights: Array, target: Target) -> Array:
-                chunk = gram.thin(self._narrow(layout, index, target), index)
+                chunk = gram.thin(self._narrow(layout, index, target), count)
                 offset = drive[None] + (0 if chunk.offset is None else chunk.offset)
                 loss = Loss(_OneChunk(chunk._replace(offset=offset), index), self.likelihood)
                 return loss.hessian(weights, target, replace(gram, stride=1), kind)
 
-            drives = gram.thin(self._coupling(index).times(wide).T, index)
-            return total + gram.stride * jax.vmap(of_task)(drives, narrow, targets)
+            drives = gram.thin(self._coupling(index).times(wide).T, count)
+            return total + skip * gram.stride * jax.vmap(of_task)(drives, narrow, targets)
 
         size = 1 + layout.n_own + gram.n_shared
-        return jax.lax.fori_loop(0, self.part.n_chunks, add, jnp.zeros((len(weights), size, size)))
+        start = jnp.zeros((len(weights), size, size))
+        return jax.lax.fori_loop(0, -(-self.part.n_chunks // skip), add, start)
 
     @property
     def _design(self) -> Any:
