@@ -10,14 +10,16 @@ from jaxtyping import Float, Int
 
 from neurojax.coding import stimuli
 from neurojax.coding.code import Code
-from neurojax.coding.curves import checked_period, space_of
 from neurojax.coding.draws import Draw, Samplers
 from neurojax.coding.encoding import code_of
 from neurojax.coding.trials import is_blank
 from neurojax.data.arrays import whole_number
+from neurojax.data.checks import complete
+from neurojax.data.space import Space, checked_period
 from neurojax.describe.grids import check_size, ratio
 from neurojax.fitting.device import exact_arithmetic
 from neurojax.messages import warn
+from neurojax.model.binding import even_batch
 
 _MOST_ROWS = 4096  # for a decoder at once, which may spread each over a large grid
 _MOST_REPEATS = 2**24
@@ -67,8 +69,9 @@ def performance(
         most = max(stimuli.BLOCK // stimuli.cost(code, points), 1)
     check_size("Take fewer stimuli or repeats.", stimuli=len(points), repeats=repeats)
     rows = min(max(stimuli.BLOCK // n_neurons, 1), _MOST_ROWS)
-    n_parts, size = _parts(repeats, rows)
-    n_groups, together = _parts(len(points), min(rows // size, most))
+    size = even_batch(repeats, rows)
+    together = even_batch(len(points), min(rows // size, most))
+    n_groups = math.ceil(len(points) / together)
     rng, samplers = np.random.default_rng(seed), Samplers(code)
 
     def estimates(draws: list[Draw]) -> np.ndarray:
@@ -79,7 +82,7 @@ def performance(
     def errors() -> Iterator[np.ndarray]:
         for truth in np.resize(points, (n_groups, together, *points.shape[1:])):
             draws = samplers.at(truth)
-            found = np.hstack([estimates(draws) for _ in range(n_parts)])
+            found = np.hstack([estimates(draws) for _ in range(0, repeats, size)])
             yield space.difference(found[:, :repeats], truth.reshape(together, 1, -1))
 
     result = _summary(errors(), shape, points.shape[1:], repeats)
@@ -114,16 +117,16 @@ def estimator_performance(
     -0.2
     """
     _check(estimator, "estimator", repeats, seed)
-    at = stimuli.as_numbers(at, "at")
+    at = complete(at, "at")
     one = at.shape[-1:] if at.ndim > 1 else ()
-    points, space = at.reshape(-1, *one), space_of(checked_period(period, one), one)
+    points, space = at.reshape(-1, *one), Space.sharing(checked_period(period, one), math.prod(one))
     check_size("Take fewer values or repeats.", values=len(points), repeats=repeats)
 
     def errors() -> Iterator[np.ndarray]:
         for truth, rng in zip(points, np.random.default_rng(seed).spawn(len(points)), strict=True):
             numbers = sum(map(np.size, jax.tree.leaves(sampler(rng, truth, 2)))) // 2
-            n_parts, size = _parts(repeats, max(stimuli.BLOCK // max(numbers, 1), 1))
-            batches = (estimator(sampler(rng, truth, size)) for _ in range(n_parts))
+            size = even_batch(repeats, max(stimuli.BLOCK // max(numbers, 1), 1))
+            batches = (estimator(sampler(rng, truth, size)) for _ in range(0, repeats, size))
             found = np.vstack([_as_estimates(batch, size, one) for batch in batches])
             yield space.difference(found[None, :repeats], truth)
 
@@ -135,12 +138,6 @@ def _check(function: Any, name: str, repeats: int, seed: int) -> None:
         raise TypeError(f"{name} must be a function that gives estimates, and come second.")
     whole_number(repeats, "repeats", 2, _MOST_REPEATS)
     whole_number(seed, "seed")
-
-
-def _parts(n: int, most: int) -> tuple[int, int]:
-    """The number and the size of the equal batches that cover `n`."""
-    count = math.ceil(n / most)
-    return count, math.ceil(n / count)
 
 
 def _indices(code: Code, labels: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from neurojax.core import likelihoods, sampling
-from neurojax.data.space import Space
+from neurojax.data.checks import is_traced
+from neurojax.data.space import Space, checked_period
 
 
 class _Function(eqx.Module):
@@ -36,7 +37,7 @@ def _as_pytree(value: Any) -> Any:
 
 def _checked_window(window: Any) -> Any:
     seconds = _as_pytree(window)
-    if not isinstance(seconds, jax.core.Tracer) and (np.shape(seconds) or not 0 < seconds < np.inf):
+    if not is_traced(seconds) and (np.shape(seconds) or not 0 < seconds < np.inf):
         raise ValueError(f"window must be a positive number of seconds; got {window}.")
     return seconds
 
@@ -76,8 +77,7 @@ class Code(eqx.Module):
             self.period = getattr(self.tuning, "period", None)
 
     def __check_init__(self) -> None:
-        if not all(p is None or 0 < p < np.inf for p in np.ravel(self.period)):
-            raise ValueError(f"period must be positive, or None; got {self.period}.")
+        checked_period(self.period, np.shape(self.period)[:1])
         if not callable(self.tuning):
             raise TypeError("Code takes a function from a stimulus to each neuron's rate.")
         if self.covariance is not None and self.dispersion is not None:
@@ -89,7 +89,7 @@ class Code(eqx.Module):
 
     def space(self, n_dimensions: int) -> Space:
         """That of stimuli with so many dimensions."""
-        periods = self.period if np.ndim(self.period) else (self.period,) * n_dimensions
+        periods = Space.sharing(self.period, n_dimensions).periods
         if len(periods) != n_dimensions or (self.levels and n_dimensions > 1):
             raise ValueError(
                 f"The stimuli have {n_dimensions} dimensions, which does not suit the code's "
@@ -138,6 +138,22 @@ class Code(eqx.Module):
         if noise.ndim == 1:
             return norm.logpdf(responses, mean, jnp.sqrt(noise)).sum(axis=-1)
         return jnp.asarray(multivariate_normal.logpdf(responses, mean, noise))
+
+    def factors(
+        self, x: ArrayLike, centre: ArrayLike = 0.0
+    ) -> tuple[Float[Array, " neuron"], Float[Array, " neuron"]]:
+        """The log-likelihood is `slopes @ (responses - centre) + offsets.sum()`, plus a constant.
+
+        That holds unless the covariance is a function. A `centre` near the means saves digits.
+        """
+        mean, dispersion = self.mean(x), self.dispersion
+        if self.gaussian:
+            mean, noise = mean - centre, self.noise(x)
+            slopes = mean / noise if noise.ndim == 1 else jnp.linalg.solve(noise, mean)
+            return slopes, -slopes * mean / 2
+        mean = likelihoods.possible(mean, dispersion)
+        slopes = jnp.log(mean if dispersion is None else mean / (1 + dispersion * mean))
+        return slopes, slopes * centre - likelihoods.count_hazard(mean, dispersion)
 
     def sample(
         self, key: Array, x: ArrayLike, shape: tuple[int, ...] = ()

@@ -12,6 +12,7 @@ from neurojax.coding import stimuli
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import code_of
 from neurojax.coding.trials import Repeats, Table
+from neurojax.data.checks import is_traced
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import as_width, check_size, ratio
 from neurojax.fitting.device import exact_unless_traced
@@ -99,7 +100,7 @@ def tuning_correlation(
     check_size("Take fewer stimuli or neurons.", rows=max(len(points), n), neurons=n)
     means = stimuli.moments(Code(code.tuning), points)[0]
     stimuli.check(abs(means) < np.inf, points)
-    xp = jnp if stimuli.is_traced((means, prior)) else np
+    xp = jnp if is_traced((means, prior)) else np
     centred = _about(xp.asarray(means), prior @ xp.asarray(means), xp)
     return _normalized((centred.T * prior) @ centred, xp)
 

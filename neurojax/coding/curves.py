@@ -11,10 +11,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from neurojax.data.space import Space
+from neurojax.data.checks import is_traced
+from neurojax.data.space import TURN, Space, check_radians, checked_period
 from neurojax.fitting.device import exact_unless_traced
-
-TURN = 2 * np.pi
 
 
 class TuningCurves(eqx.Module):
@@ -98,7 +97,9 @@ class Gaussian(TuningCurves):
         if shape and x.shape[-1:] != shape:
             raise ValueError(f"These curves take vectors of {shape[0]}; got shape {x.shape}.")
         x, n = x[..., None, :] if shape else x[..., None, None], len(self)
-        distance = space_of(self.period, shape).difference(x, self.preferred.reshape(n, -1))
+        distance = Space.sharing(self.period, math.prod(shape)).difference(
+            x, self.preferred.reshape(n, -1)
+        )
         return -0.5 * ((distance / self.width.reshape(n, -1)) ** 2).sum(axis=-1)
 
 
@@ -170,39 +171,13 @@ class VonMises(TuningCurves):
         return self.concentration * (self._cosine(x) - 1)
 
 
-def space_of(period: Any, shape: tuple[int, ...]) -> Space:
-    """That of stimuli of this shape, given a checked period."""
-    return Space.of(period if np.ndim(period) else [period] * math.prod(shape))
-
-
-def checked_period(period: Any, shape: tuple[int, ...], angle: bool = False) -> Any:
-    """For stimuli of this shape. It can be hashed."""
-    each = tuple(None if p is None else float(p) for p in np.ravel(period))
-    valid = all(not angle if p is None else 0 < p < np.inf for p in each)
-    if not valid or np.shape(period) not in ((), shape):
-        others = "" if angle else ", None, or one of these for each dimension"
-        raise ValueError(f"period must be a positive number{others}; got {period}.")
-    return each if np.ndim(period) else each[0]
-
-
-def check_radians(angles: Any, period: Any, name: str) -> None:
-    """Refuse what seems to be degrees, under a period in radians."""
-    if isinstance(angles, np.ndarray) and period in (TURN, np.pi):
-        most = np.nanmax(np.abs(angles), initial=0)
-        if 30 <= most <= 360:
-            raise ValueError(
-                f"{name} reaches {most:g}, which seems to be in degrees, but the period is "
-                f"{period:.3g}. Give period=360, or 180 for orientation; or wrap the radians."
-            )
-
-
 def _checked(
     given: Any, name: str, shape: tuple[int, ...], least: float = -np.inf, below: float = np.inf
 ) -> Any:
     """With this shape. JAX arrays stay so, to be differentiated."""
     xp = jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given)) else np
     values = xp.asarray(given, dtype=float)
-    if not isinstance(values, jax.core.Tracer):
+    if not is_traced(values):
         known = np.asarray(values)
         if (bad := ~(np.isfinite(known) & (known >= least) & (known < below))).any():
             rule = "positive" if least > 0 else "0 or more" if least == 0 else f"under {below}"

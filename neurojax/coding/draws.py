@@ -12,6 +12,7 @@ from jaxtyping import Float
 from neurojax.coding import stimuli
 from neurojax.coding.code import Code
 from neurojax.fitting.device import exact_arithmetic
+from neurojax.simulation import independent
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
 
@@ -52,11 +53,4 @@ def _normal(mean: np.ndarray, root: np.ndarray, rng: np.random.Generator, n: int
 
 
 def _counts(mean: np.ndarray, dispersion: Any, rng: np.random.Generator, n: int) -> np.ndarray:
-    shape = n, len(mean)
-    if dispersion is None:
-        return rng.poisson(mean, shape)
-    spread = np.abs(np.asarray(dispersion)).clip(1e-12)
-    bounded = np.asarray(dispersion) < 0
-    attempts = np.round(bounded / spread).astype(int)
-    counts = rng.binomial(attempts, (mean / attempts.clip(1)).clip(0, 1), shape)
-    return counts + rng.poisson(rng.gamma(1 / spread, mean * spread * ~bounded, shape))
+    return independent.counts(mean, dispersion, rng, (n, len(mean)))

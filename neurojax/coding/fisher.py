@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from neurojax.coding import stimuli
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import code_of
+from neurojax.data.checks import complete, is_traced
 from neurojax.describe.grids import check_size
 from neurojax.fitting.device import exact_unless_traced
 
@@ -73,7 +74,7 @@ def cramer_rao(
         if bias_slope is not None or not callable(bias):
             raise ValueError("Give either bias=, a JAX function of the stimulus, or bias_slope=.")
         bias_slope = jax.vmap(jax.jacfwd(lambda x: bias(x) + 0 * x))(points).reshape(full)
-    slope = stimuli.as_numbers(0 if bias_slope is None else bias_slope, "The slope of the bias")
+    slope = complete(0 if bias_slope is None else bias_slope, "The slope of the bias")
     if slope.shape not in ((), full, points.shape[1:] * 2):
         raise ValueError(f"bias_slope must be a number or have shape {full}; got {slope.shape}.")
     slope = slope.reshape(-1, size, size) if slope.ndim else slope * np.eye(size)
@@ -89,7 +90,7 @@ def discriminability(
     `step` is like one stimulus, or broadcasts against them all.
     """
     matrices, points, shape = _information(model, at, signal, window)
-    step, one = stimuli.as_numbers(step, "step"), points.shape[1:]
+    step, one = complete(step, "step"), points.shape[1:]
     if one == (1,) and not step.ndim:
         step = step[None]
     lead = step.shape[: step.ndim - len(one)]
@@ -117,7 +118,7 @@ def _information(
     check_size("Take fewer stimuli.", stimuli=len(points), values=neurons * points[0].size ** 2)
     matrices, valid = _at_each(code, points, by_neuron, linear)
     stimuli.check(valid, points)
-    return matrices if stimuli.is_traced(matrices) else np.asarray(matrices), points, shape
+    return matrices if is_traced(matrices) else np.asarray(matrices), points, shape
 
 
 @eqx.filter_jit

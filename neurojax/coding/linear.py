@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from neurojax.coding.stimuli import as_numbers
 from neurojax.coding.trials import Repeats, Table
+from neurojax.data.checks import complete
 
 
 class LinearInformation(NamedTuple):
@@ -42,7 +42,7 @@ def linear_information(
         raise ValueError("Linear Fisher information needs labels, of two or more stimuli.")
     if step is None and (labels is None or conditions.dtype.kind == "U" or conditions.ndim > 1):
         raise ValueError("The labels are not numbers, so give step=. With step=1 this is d'².")
-    steps = np.diff(conditions.astype(float)) if step is None else as_numbers(step, "step")
+    steps = np.diff(conditions.astype(float)) if step is None else complete(step, "step")
     if steps.shape not in ((), (len(conditions) - 1,)) or not steps.all():
         raise ValueError(
             f"step must be a distance, or one for each pair of neighbours; got {step}."

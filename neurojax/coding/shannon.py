@@ -8,7 +8,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
@@ -17,6 +16,7 @@ from neurojax.coding.code import Code
 from neurojax.coding.encoding import code_of
 from neurojax.core import likelihoods, links, sampling
 from neurojax.data.arrays import whole_number
+from neurojax.data.checks import is_traced
 from neurojax.describe.grids import check_size
 from neurojax.fitting.device import exact_unless_traced
 
@@ -77,7 +77,7 @@ def mutual_information(
     prior, n_neurons = stimuli.as_prior(prior, points, shape), stimuli.noise_shape(code, points)[0]
     check_size("Take fewer stimuli.", stimuli=len(points), neurons=n_neurons)
     samples, seed = whole_number(samples, "samples", 2, 2**24), whole_number(seed, "seed")
-    traced = stimuli.is_traced((moments := stimuli.moments(code, points), prior))
+    traced = is_traced((moments := stimuli.moments(code, points), prior))
     xp = jnp if traced else np
     mean, variance = map(xp.asarray, moments)
     valid = stimuli.is_valid(code, mean, variance) & ((not code.gaussian) | (variance > 0))
@@ -214,19 +214,14 @@ def _population(
 def _table(code: Code, points: Array) -> Callable[[Array], Float[Array, " point"]]:
     """A response's log-likelihood at each point, but for a constant: a product, if it can be."""
     mean, variance = stimuli.moments(code, points)
-    if not code.gaussian:
-        none, one = (_log_probabilities(jnp.array(n), mean, code.dispersion) for n in (0.0, 1.0))
-        slope, offset = one - none, none.sum(axis=1)
-        return lambda response: slope @ response + offset
     centre = jax.lax.stop_gradient(mean.mean(axis=0))
-    mean -= centre
-    if len(stimuli.noise_shape(code, points)) == 1:
-        weights = jnp.hstack([mean / variance, -0.5 / variance])
-        offset = -(mean**2 / variance + jnp.log(variance)).sum(axis=1) / 2
-        return lambda r: weights @ jnp.concatenate([r - centre, (r - centre) ** 2]) + offset
-    if callable(code.covariance):
+    if not callable(code.covariance):
+        slopes, offsets = jax.vmap(lambda x: code.factors(x, centre))(points)
+        offset = offsets.sum(axis=1)
+        return lambda response: slopes @ (response - centre) + offset
+    if len(stimuli.noise_shape(code, points)) == 2:
         return lambda response: jax.lax.map(lambda x: code.log_likelihood(response, x), points)
-    factor = jnp.linalg.cholesky(code.noise(points[0]))
-    white = solve_triangular(factor, mean.T, lower=True)
-    slope, offset = solve_triangular(factor.T, white).T, -(white**2).sum(axis=0) / 2
-    return lambda response: slope @ (response - centre) + offset
+    mean -= centre
+    weights = jnp.hstack([mean / variance, -0.5 / variance])
+    offset = -(mean**2 / variance + jnp.log(variance)).sum(axis=1) / 2
+    return lambda r: weights @ jnp.concatenate([r - centre, (r - centre) ** 2]) + offset

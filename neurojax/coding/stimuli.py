@@ -11,26 +11,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from neurojax.coding.code import Code
-from neurojax.coding.curves import check_radians
-from neurojax.data.arrays import plain
+from neurojax.data.checks import complete, is_traced
+from neurojax.data.space import check_radians
+from neurojax.model.binding import even_batch
 
 BLOCK = 2**20  # numbers worked on at once
-
-
-def is_traced(values: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-
-
-def as_numbers(values: Any, name: str) -> Any:
-    """Finite and in float64, unless they are being traced."""
-    if is_traced(values):
-        return jnp.asarray(values, float)
-    array = plain(values)
-    if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():
-        raise ValueError(
-            f"{name} must be finite numbers, with no NaN; got shape {array.shape} of {array.dtype}."
-        )
-    return array.astype(np.float64)
 
 
 def read(code: Code, at: Any) -> tuple[Float[Any, "point *dimension"], tuple[int, ...]]:
@@ -44,7 +29,7 @@ def read(code: Code, at: Any) -> tuple[Float[Any, "point *dimension"], tuple[int
         return at.ravel(), at.shape
     if at is None:
         raise ValueError("Give the stimuli as at=: (point,), or (point, dimension) for vectors.")
-    at = as_numbers(at, "at")
+    at = complete(at, "at")
     check_radians(at, code.period, "at")
     shape = _shape_of_one(code, at.shape)
     return at.reshape(-1, *shape), at.shape[: at.ndim - len(shape)]
@@ -98,10 +83,10 @@ def noise_shape(code: Code, points: Any) -> tuple[int, ...]:
 def over(function: Callable[[Any], Any], items: Any, numbers: int) -> Any:
     """`vmap(function)(items)`, in equal batches, given how many numbers an item needs."""
     n = len(jax.tree.leaves(items)[0])
-    n_batches = math.ceil(n / max(BLOCK // numbers, 1))
-    if n_batches == 1:
+    size = even_batch(n, max(BLOCK // numbers, 1))
+    if size == n:
         return jax.vmap(function)(items)
-    rows = np.resize(np.arange(n), (n_batches, math.ceil(n / n_batches)))
+    rows = np.resize(np.arange(n), (math.ceil(n / size), size))
     batches = jax.tree.map(lambda x: x[rows], items)
     results = jax.lax.map(jax.checkpoint(jax.vmap(function)), batches)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:n], results)
@@ -146,7 +131,7 @@ def as_prior(prior: Any, points: Any, shape: tuple[int, ...]) -> Float[Any, " po
         raise ValueError("at must hold the stimuli that can occur: two or more.")
     if prior is None:
         return np.full(len(points), 1 / len(points))
-    weights = as_numbers(jax.vmap(prior)(points) if callable(prior) else prior, "prior")
+    weights = complete(jax.vmap(prior)(points) if callable(prior) else prior, "prior")
     if weights.shape not in (shape, (len(points),)):
         raise ValueError(f"prior must have one weight a stimulus, {shape}; got {weights.shape}.")
     if not is_traced(weights) and not weights.min() >= 0 < weights.max():

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import special
 
-from neurojax.coding import curves as shapes
-from neurojax.coding.curves import TURN, Cosine, Gaussian, RectifiedCosine, TuningCurves, VonMises
+from neurojax.coding.curves import Cosine, Gaussian, RectifiedCosine, TuningCurves, VonMises
 from neurojax.coding.starts import starts
 from neurojax.coding.trials import as_responses, edges_of, totals
 from neurojax.coding.unconstrained import Form, LogRate
 from neurojax.data.arrays import as_values
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Track
+from neurojax.data.space import TURN, Space, check_radians, checked_period
 from neurojax.describe.trials import Trials, track_of
 from neurojax.fitting import reports
 from neurojax.fitting.device import exact_arithmetic
@@ -86,8 +86,8 @@ def fit_tuning(
     scale = np.where(form.angles, turns / TURN, (most - least) / 2)
     low = np.where(form.angles, -scale, least)
     _check_variety(form, seen)
-    standard = (x - low) / scale - 1
-    standard = np.where(form.angles, (standard + np.pi) % TURN - np.pi, standard)
+    circles = Space.of([TURN if angle else None for angle in form.angles])
+    standard = circles.difference((x - low) / scale, 1.0)
     rec = replace(rec, tracks={"x": Track.from_values(standard, False)}, _resampled={})
     start, n_cells = starts(form, rec, standard[rec.span.start : rec.span.stop])
     fit, status = _search(form, rec, start)
@@ -99,7 +99,7 @@ def fit_tuning(
         )
     flat = fit.solution.idle | (status == "untuned")
     curves, errors = _estimates(fit, form, (low, scale, period), flat)
-    space = shapes.space_of(period, x.shape[1:]).turning_as(least[None])
+    space = Space.sharing(period, x.shape[1]).turning_as(least[None])
     curves.preferred.flat = space.wrapped(curves.preferred.reshape(len(curves), -1))
     return TuningFit(curves, errors, status, fit.log_likelihood(), p_value)
 
@@ -137,7 +137,7 @@ def _data(
     if period is None:
         own = [t.period if t.kind == "angle" or kind is not Gaussian else None for t in tracks]
         period = own[0] if n == 1 or not any(own) else np.repeat(np.array(own, object), widths)
-    period = shapes.checked_period(period, (n,) if n > 1 else (), kind is not Gaussian)
+    period = checked_period(period, (n,) if n > 1 else (), kind is not Gaussian)
     turns = np.split(np.array(period, dtype=float) + np.zeros(n), np.cumsum(widths)[:-1])
     columns = [
         rec.resampled(name, "angle", tuple(turn)) if (turn > 0).any() else rec.resampled(name)
@@ -146,7 +146,7 @@ def _data(
     x = np.hstack([values.reshape(len(values), -1) for values in columns])
     if np.isnan(x[rec.span.start : rec.span.stop]).any(axis=1).all():
         raise ValueError("The stimulus is missing in every bin. Check its times and values.")
-    shapes.check_radians(x, period, "The stimulus")
+    check_radians(x, period, "The stimulus")
     return *_by_trial(rec, x), period
 
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from neurojax.coding.curves import TURN, Cosine, Gaussian, RectifiedCosine, TuningCurves, VonMises
+from neurojax.coding.curves import Cosine, Gaussian, RectifiedCosine, TuningCurves, VonMises
+from neurojax.data.space import TURN
 
 _REACH = 3.0  # a preferred value stays within one range of the stimuli, which run from -1 to 1
 

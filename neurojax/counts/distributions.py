@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Key
 
 from neurojax.core import likelihoods, links
-from neurojax.counts.arguments import chances, counted, not_negative, numbers
+from neurojax.data.checks import chances, counted, not_negative, numbers
 from neurojax.fitting.device import exact_unless_traced
 
 

@@ -13,9 +13,9 @@ from jaxtyping import Array, Float, Key
 from numpy.typing import ArrayLike
 
 from neurojax.core import likelihoods
-from neurojax.counts.arguments import not_negative, numbers
 from neurojax.counts.distributions import evaluate
 from neurojax.counts.maximum import in_blocks, maximize
+from neurojax.data.checks import not_negative, numbers
 from neurojax.describe.grids import ratio
 from neurojax.fitting.device import compiled
 from neurojax.messages import listing, warn

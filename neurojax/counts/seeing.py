@@ -13,10 +13,10 @@ from scipy import special
 from neurojax.analysis.intervals import quantile
 from neurojax.core import likelihoods
 from neurojax.core.links import Link
-from neurojax.counts.arguments import chances, counted, not_negative, positive
 from neurojax.counts.distributions import evaluate
 from neurojax.counts.maximum import maximize
 from neurojax.data.arrays import whole_number
+from neurojax.data.checks import chances, counted, not_negative, positive
 from neurojax.describe.grids import ratio
 from neurojax.messages import listing, warn
 from neurojax.model.binding import power_of_two

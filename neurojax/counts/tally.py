@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from neurojax.counts.arguments import counted
+from neurojax.data.checks import counted
 from neurojax.describe.grids import check_size, ratio
 
 

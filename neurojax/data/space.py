@@ -10,6 +10,7 @@ from jaxtyping import Float
 from neurojax.data.arrays import plain
 from neurojax.messages import listing
 
+TURN = 2 * np.pi
 # Methods compute with their argument's own library, NumPy or JAX.
 Points = Float[Any, "*point dimension"]
 
@@ -33,6 +34,11 @@ class Space:
         levels = tuple(levels or [None] * len(periods))
         turns = (p and float(p) if not x else None for p, x in zip(periods, levels, strict=True))
         return cls(tuple(turns), levels, (0.0,) * len(periods))
+
+    @classmethod
+    def sharing(cls, period: Any, n_dimensions: int) -> "Space":
+        """From one period for all the dimensions, or one for each."""
+        return cls.of(period if np.ndim(period) else [period] * n_dimensions)
 
     def __len__(self) -> int:
         return len(self.periods)
@@ -75,7 +81,7 @@ class Space:
         for i, (period, levels) in enumerate(zip(self.periods, self.levels, strict=True)):
             x = points[..., i : i + 1]
             if period:
-                parts += [xp.cos(2 * np.pi / period * x), xp.sin(2 * np.pi / period * x)]
+                parts += [xp.cos(TURN / period * x), xp.sin(TURN / period * x)]
             else:
                 parts.append((x == np.arange(len(levels))) + 0 * x if levels else x)
         return xp.concat(parts, axis=-1)
@@ -91,7 +97,7 @@ class Space:
         xp, parts = embedded.__array_namespace__(), []
         for x, period, levels in zip(self.split(embedded), self.periods, self.levels, strict=True):
             if period:
-                parts.append(xp.atan2(x[..., 1], x[..., 0]) * period / (2 * np.pi))
+                parts.append(xp.atan2(x[..., 1], x[..., 0]) * period / TURN)
             else:
                 parts.append(xp.argmax(x, axis=-1) + 0 * x[..., 0] if levels else x[..., 0])
         return self.wrapped(xp.stack(parts, axis=-1))
@@ -131,6 +137,27 @@ class Space:
                 f"{listing(map(repr, unknown))}."
             )
         return np.array([lookup[x] for x in values.flat], np.float64).reshape(values.shape)
+
+
+def checked_period(period: Any, shape: tuple[int, ...], angle: bool = False) -> Any:
+    """For stimuli of this shape. It can be hashed."""
+    each = tuple(None if p is None else float(p) for p in np.ravel(period))
+    valid = all(not angle if p is None else 0 < p < np.inf for p in each)
+    if not valid or np.shape(period) not in ((), shape):
+        others = "" if angle else ", None, or one of these for each dimension"
+        raise ValueError(f"period must be a positive number{others}; got {period}.")
+    return each if np.ndim(period) else each[0]
+
+
+def check_radians(angles: Any, period: Any, name: str) -> None:
+    """Refuse what seems to be degrees, under a period in radians."""
+    if isinstance(angles, np.ndarray) and period in (TURN, np.pi):
+        most = np.nanmax(np.abs(angles), initial=0)
+        if 30 <= most <= 360:
+            raise ValueError(
+                f"{name} reaches {most:g}, which seems to be in degrees, but the period is "
+                f"{period:.3g}. Give period=360, or 180 for orientation; or wrap the radians."
+            )
 
 
 def _labels(levels: tuple[Any, ...], indices: np.ndarray) -> np.ndarray:

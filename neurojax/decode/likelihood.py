@@ -42,14 +42,7 @@ class Summed(eqx.Module):
 
     def factors(self, x: Point) -> Totals:
         """What each total is multiplied by."""
-        code, mean = self.code, self.code.mean(stimulus(x))
-        if code.gaussian:
-            noise = code.noise(stimulus(x))
-            weights = mean / noise if noise.ndim == 1 else jnp.linalg.solve(noise, mean)
-            return Totals(weights, -weights * mean / 2)
-        mean, dispersion = likelihoods.possible(mean, code.dispersion), code.dispersion
-        odds = mean if dispersion is None else mean / (1 + dispersion * mean)
-        return Totals(jnp.log(odds), -likelihoods.count_hazard(mean, dispersion))
+        return Totals(*self.code.factors(stimulus(x)))
 
     def at(self, totals: Totals, x: Point) -> Float[Array, ""]:
         return sum(map(jnp.dot, totals, self.factors(x)), jnp.zeros(()))

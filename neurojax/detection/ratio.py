@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import code_of
 from neurojax.data.arrays import whole_number
-from neurojax.detection.inputs import not_negative, numbers
+from neurojax.data.checks import counted, not_negative, numbers
 from neurojax.detection.thresholds import best_ratio
 from neurojax.fitting.device import exact_unless_traced
 
@@ -54,11 +53,7 @@ def likelihood_ratio_test(
     """
     code = code_of(model, signal, window)
     stimuli = _stimuli(code, present, absent)
-    if code.gaussian:
-        responses = numbers(responses, "responses")
-    else:
-        rule = "counts of spikes, not rates"
-        responses = numbers(responses, "responses", rule, lambda x: (x >= 0) & (x == np.rint(x)))
+    responses = (numbers if code.gaussian else counted)(responses, "responses")
     ratios = best_ratio(prior), best_ratio(prior, miss, false_alarm)
     return _test(code, responses, *stimuli, *ratios)
 

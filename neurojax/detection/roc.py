@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from neurojax.analysis.intervals import Estimate, quantile
+from neurojax.data.checks import samples
 from neurojax.describe.grids import ratio
-from neurojax.detection.inputs import samples
 from neurojax.fitting.device import in_threads, traced
 
 _BLOCK = 2**17  # responses at a time, to stay in the cache

@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy import special
 
 from neurojax.analysis.intervals import Estimate, quantile
-from neurojax.detection.inputs import arrays, chances, not_negative, numbers, samples
+from neurojax.data.checks import chances, floats, not_negative, samples
 from neurojax.fitting.device import traced
 
 
@@ -44,7 +45,7 @@ def rates(present: ArrayLike, absent: ArrayLike, threshold: ArrayLike = 0.5) -> 
     0.75
     """
     both = samples(present, absent)
-    level = numbers(threshold, "threshold", holds=np.isreal)
+    level = floats(threshold, "threshold")
     if level.ndim >= both[0].ndim:
         raise ValueError("Give one threshold, or one a neuron. roc_curve gives the rates at all.")
     n = [(each == each).sum(axis=0) for each in both]
@@ -62,7 +63,7 @@ def d_prime(present: ArrayLike, absent: ArrayLike, *, level: float = 0.95) -> Es
     >>> float(d_prime([4, 5, 6], [1, 2, 3]).value)
     3.0
     """
-    xp, both = arrays(), samples(present, absent)
+    xp, both = jnp if traced() else np, samples(present, absent)
     origin = xp.nan_to_num(xp.fmax.reduce(both[1]) if xp is np else xp.nanmax(both[1], axis=0))
     (high, a, m), (low, b, n) = (_moments(each - origin) for each in both)
     pooled = (a + b) / 2
@@ -89,7 +90,7 @@ def yes_no(
     >>> round(float(yes_no(0.8413, 0.1587).d_prime.value), 3)
     2.0
     """
-    xp = arrays()
+    xp = jnp if traced() else np
     z_hit, a = _z_score(chances(hit, "hit"), n_present)
     n_absent = n_present if n_absent is None else n_absent
     z_false, b = _z_score(chances(false_alarm, "false_alarm"), n_absent)
@@ -101,7 +102,7 @@ def yes_no(
 
 def _moments(responses: Any) -> tuple[Any, Any, Any]:
     """The mean, the sample variance, and its degrees of freedom."""
-    xp, seen = arrays(), responses == responses
+    xp, seen = jnp if traced() else np, responses == responses
     n = seen.sum(axis=0)
     mean = xp.where(seen, responses, 0).sum(axis=0) / n
     deviations, freedom = xp.where(seen, responses - mean, 0), xp.maximum(n - 1, 0)
@@ -110,7 +111,7 @@ def _moments(responses: Any) -> tuple[Any, Any, Any]:
 
 def _z_score(rate: Any, n: Any) -> tuple[Any, Any]:
     """With its variance, by the delta method."""
-    xp, inverse = arrays(), jax.scipy.special.ndtri if traced() else special.ndtri
+    xp, inverse = (jnp, jax.scipy.special.ndtri) if traced() else (np, special.ndtri)
     if n is None:
         return inverse(rate), rate * np.nan
     n = not_negative(n, "The number of trials")

@@ -10,9 +10,9 @@ from jax.scipy import special
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
-from neurojax.detection.inputs import arrays, chances, not_negative, numbers, positive
+from neurojax.data.checks import chances, not_negative, numbers, positive
 from neurojax.detection.roc import Roc, by_blocks
-from neurojax.fitting.device import exact_arithmetic, exact_unless_traced
+from neurojax.fitting.device import exact_arithmetic, exact_unless_traced, traced
 
 LogDensity = Callable[[np.ndarray], Any]
 
@@ -228,7 +228,7 @@ def _poisson(*arguments: Any) -> Rule:
 
 def _from_crossings(crossings: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rule:
     """Given the chances of a response at or above each."""
-    xp = arrays()
+    xp = jnp if traced() else np
 
     def between(first: float, values: Any, last: float) -> Any:
         widths = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
@@ -242,7 +242,7 @@ def _from_crossings(crossings: Any, hit: Any, false: Any, no: Any, yes: Any) -> 
 
 def _least_loss(thresholds: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rule:
     """Among `(*neuron, threshold)` candidates. A tie goes to "yes" above the threshold."""
-    xp = arrays()
+    xp = jnp if traced() else np
     upward = no * (1 - hit) + yes * false
     downward = no + yes - upward
     above = ~(downward.min(axis=-1) < upward.min(axis=-1) - 1e-6 * xp.minimum(no, yes)[..., 0])

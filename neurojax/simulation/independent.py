@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from neurojax.fitting.device import in_threads, optimized
-from neurojax.model.families import Binomial
 from neurojax.simulation.process import Drawn, Process
 from neurojax.simulation.runaways import Runaways
 
@@ -32,12 +31,23 @@ def _chunk(process: Process, seed: int, index: int) -> tuple[np.ndarray, Runaway
     rng, size = np.random.default_rng([seed, index]), (len(mean), *process.lanes)
     if not process.family.counts:
         return rng.normal(mean, spread, size), runaways
-    if isinstance(process.family, Binomial):
-        n = np.round(-1 / spread).astype(int)
-        return rng.binomial(n, np.minimum(mean / n, 1), size), runaways
-    if spread is not None:
-        mean = rng.gamma(1 / spread.clip(1e-12), mean * spread.clip(1e-12), size)
-    return rng.poisson(mean, size), runaways
+    return counts(mean, spread, rng, size), runaways
+
+
+def counts(
+    mean: np.ndarray, dispersion: Any, rng: np.random.Generator, size: tuple[int, ...]
+) -> Int[np.ndarray, " *size"]:
+    """Of variance `mean + dispersion * mean²`: the laws of `core.sampling.counts`."""
+    if dispersion is None:
+        return rng.poisson(mean, size)
+    bounded, spread = np.less(dispersion, 0), np.abs(dispersion).clip(1e-12)
+    drawn: Any = 0
+    if bounded.any():
+        attempts = np.round(bounded / spread).astype(int)
+        drawn = rng.binomial(attempts, np.minimum(mean / attempts.clip(1), 1), size)
+    if not bounded.all():
+        drawn += rng.poisson(rng.gamma(1 / spread, mean * spread * ~bounded, size))
+    return drawn
 
 
 @optimized
