@@ -103,6 +103,10 @@ def test_a_fit_leaves_the_noise_correlation(monkeypatch):
     monkeypatch.setattr(correlations, "_BLOCK", 3000)
     expected = np.corrcoef(noise.reshape(-1, 2, 2).sum(axis=1).T)
     assert_allclose(residual_correlation(fit, window=0.2), expected, atol=0.002)
+    trials = nj.Recording.from_bins(
+        rec.responses.reshape(-1, 2, 2), dt=0.1, signals={"x": x.reshape(-1, 2)}
+    )
+    assert_allclose(residual_correlation(fit, trials, window="trial"), expected, atol=0.002)
 
 
 def test_tuning_correlation_weighs_by_the_prior():

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from sklearn.linear_model import LinearRegression
 import neurojax as nj
 from neurojax import decode
 from neurojax.bases import BSpline, CyclicSpline, Indicators, Lags, Polynomial
-from neurojax.coding import Code, code_of
+from neurojax.coding import Code, VonMises, code_of
 
 CENTRES, WIDTH = np.linspace(-10, 10, 81), 0.8
 GRID = np.linspace(-4, 4, 81)
@@ -457,6 +458,10 @@ def test_a_grid_is_the_same_in_any_form():
         ({"grid": [0.1, np.nan]}, "NaN or infinite"),
         ({"grid": 10**9}, "the limit is"),
         ({"grid": 10**6}, "keep=False"),
+        ({"grid": 8.0}, "their whole number"),
+        ({"prior": {0.5: 1}}, "needs one for each"),
+        ({"rec": np.ones((5, 4)), "window": "trial"}, "Give window="),
+        ({"rec": np.full((5, 4), 2.5), "window": 1}, "not rates"),
         ({"prior": np.ones(3)}, "each of the 200 grid points"),
         ({"prior": -np.ones(200)}, "it is no log"),
         ({"prior": "uniform"}, '"flat"'),
@@ -479,3 +484,106 @@ def test_bad_models_are_named():
         decode.bayes(dense, dense_counts(2))
     with pytest.raises(TypeError, match="Expected a Fit"):
         decode.bayes(nj.GLM(), dense_counts(2))
+
+
+COMPASS, SPIKES = VonMises(np.arange(0, 360, 90), 0.5, 3, period=360), np.eye(4)
+
+
+@pytest.mark.parametrize("prior", [None, jnp.ones_like], ids=["flat", "density"])
+def test_a_grid_that_closes_the_circle_counts_its_seam_once(prior):
+    closed = np.linspace(0, 360, 9)
+    rates = COMPASS(closed[:-1])
+    expected = special.softmax(SPIKES @ np.log(rates).T - rates.sum(axis=1), axis=1)
+    result = decode.bayes(COMPASS, SPIKES, grid=closed, prior=prior)
+    np.testing.assert_allclose(result.posterior, np.c_[expected, np.zeros(4)])
+    np.testing.assert_allclose(result.mean[1:], [90, 180, 270])
+
+
+def test_angles_in_the_wrong_unit_are_refused():
+    radians = np.arange(4) * np.pi / 2
+    with pytest.raises(ValueError, match="seems to be in degrees"):
+        decode.bayes(VonMises(radians, 1, 3), SPIKES, grid=np.arange(0, 360, 10))
+    for options in (
+        {"grid": radians},
+        {"grid": np.linspace(-np.pi, np.pi)},
+        {"preferred": radians},
+    ):
+        with pytest.raises(ValueError, match="one turn in radians"):
+            decode.population_vector(COMPASS, SPIKES, **options)
+
+
+def test_a_prior_goes_by_its_labels_and_its_shape():
+    code = Code(lambda x: 1 + 0 * x, levels=["down", "up"])
+    for prior in ({"up": 3, "down": 1}, pd.Series({"up": 3, "down": 1}), pd.Series([1, 3])):
+        np.testing.assert_allclose(decode.bayes(code, [[1]], prior=prior).posterior, [[0.25, 0.75]])
+    with pytest.raises(ValueError, match="Transpose"):
+        decode.bayes(jnp.exp, [[1, 1]], grid=([0, 1], [0, 1, 2]), prior=np.ones((3, 2)))
+
+
+def test_a_square_list_is_of_points():
+    counts, signals = population()
+    model, points = (
+        fit(nj.Linear("x") + nj.Linear("z"), binned(counts, **signals)),
+        [[0, 2], [1, 3]],
+    )
+    result = decode.bayes(model, counts[:1], ("x", "z"), points, 0.01, prior="flat")
+    np.testing.assert_array_equal(result.grid, points)
+
+
+def test_errors_are_of_one_estimate_a_window():
+    space = Code(jnp.exp, levels=["a", "b"]).space(1)
+    result = decode.Estimate(space, np.arange(3), np.zeros((3, 1)), np.zeros((3, 1)))
+    np.testing.assert_array_equal(result.error(["a", "", "b"]), [0, np.nan, 1])
+    with pytest.raises(ValueError, match=r"one for each window, \(3,\)"):
+        result.error([["a"]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("decoder", "model"),
+    [
+        (decode.bayes, Code(jnp.sqrt)),
+        (decode.bayes, Code(lambda x: x)),
+        (decode.bayes, Code(jnp.exp, covariance=0.0)),
+        (decode.bayes, Code(lambda x: x * jnp.ones(2), covariance=[[1, 2], [2, 1]])),
+        (decode.optimal_linear, Code(jnp.sqrt)),
+        (decode.population_vector, Code(jnp.sqrt)),
+    ],
+)
+def test_impossible_models_are_refused(decoder, model):
+    with pytest.raises(ValueError, match=r"At the stimulus -1\.0 the model is impossible"):
+        decoder(model, np.ones(model.mean(1.0).shape), grid=[-1, 1])
+
+
+@pytest.mark.slow
+def test_jax_grids_lists_of_tracers_and_losses_work_under_jit():
+    grid = jnp.arange(0, 360, 90)
+
+    def decoded(p):
+        result = decode.bayes(COMPASS, SPIKES, grid=grid, prior=[p, 1, 1, 1])
+        return result.posterior, result.best("squared")
+
+    for found, expected in zip(jax.jit(decoded)(0.5), decoded(0.5), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
+    with pytest.raises(TypeError, match="cannot be traced"):
+        jax.jit(lambda grid: decode.bayes(COMPASS, SPIKES, grid=grid).mean)(grid)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("period", [None, 360])
+def test_a_certain_posterior_has_a_deviation_with_no_slope(period):
+    def deviation(gain):
+        code = Code(lambda x: gain * COMPASS(x), period=period)
+        return decode.bayes(code, 1000 * SPIKES, grid=[0, 90, 180, 270]).deviation.sum()
+
+    assert jax.grad(deviation)(1.0) == 0
+
+
+@pytest.mark.slow
+def test_a_curve_that_soars_between_samples_does_not_swamp_linear_readouts():
+    counts, signals = population()
+    model = fit(SMOOTH, binned(counts, **signals))
+    usual = decode.optimal_linear(model, model.recording, grid=20, window=0.1).estimate
+    model.params["x"][0, 2] = 5000
+    for decoder in (decode.population_vector, decode.optimal_linear):
+        estimate = decoder(model, model.recording, grid=20, window=0.1).estimate
+        assert abs(estimate - usual).max() < 1

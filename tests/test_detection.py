@@ -249,3 +249,10 @@ def test_derivatives(function):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_ratio_leaves_out_unobserved_neurons():
+    counts = [[3, np.nan], [np.nan, np.nan]]
+    test = detection.likelihood_ratio_test(lambda x: x * jnp.ones(2), counts, 2, 1)
+    assert_allclose(test.log_ratio, [3 * np.log(2) - 1, np.nan])
+    assert test.yes.tolist() == [True, False]

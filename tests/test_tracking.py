@@ -279,3 +279,32 @@ def test_hand_velocity_is_decoded_through_time_better_than_by_ridge(data):
     )
     for decoder in (decode.filter, decode.smoother, decode.gaussian_filter):
         assert (r2(decoder(model, test).mean) > [0.59, 0.48]).all()
+
+
+def test_a_gaussian_filter_refuses_an_impossible_start():
+    with pytest.raises(ValueError, match="impossible"):
+        decode.gaussian_filter(jnp.sqrt, np.ones((5, 1)), dynamics=Dynamics(1.0), prior=(-1, 1))
+
+
+def test_evidence_of_a_trials_label_accumulates_bin_by_bin():
+    side = np.tile(["left", "right"], 100)
+    rates = np.where(side == "left", 1, 2)[:, None, None]
+    rec = binned(np.random.default_rng(0).poisson(rates, (200, 6, 1)), side=side)
+    model = fit(nj.Linear("side"), rec)
+    whole = decode.bayes(model, rec).posterior
+    np.testing.assert_allclose(decode.filter(model, rec).posterior[5::6], whole, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_smoothers_gradient_survives_tiny_chances_in_float32():
+    curves = nj.coding.VonMises(np.arange(0, 360, 45), 2, 30, 1, period=360)
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.3 * curves(rng.uniform(0, 360, 20)))
+
+    def spread(variance):
+        result = decode.smoother(curves, counts, grid=8, window=0.3, dynamics=Dynamics([variance]))
+        return (result.posterior**2).sum()
+
+    with jax.enable_x64(False):
+        slope = jax.grad(spread)(400.0)
+    np.testing.assert_allclose(slope, (spread(400.5) - spread(399.5)), rtol=0.01)

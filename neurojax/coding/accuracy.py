@@ -9,10 +9,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from neurojax.coding import stimuli
-from neurojax.coding.code import Code
 from neurojax.coding.draws import Draw, Samplers
 from neurojax.coding.encoding import code_of
-from neurojax.coding.trials import is_blank
 from neurojax.data.arrays import whole_number
 from neurojax.data.checks import complete
 from neurojax.data.space import Space, checked_period
@@ -76,7 +74,7 @@ def performance(
 
     def estimates(draws: list[Draw]) -> np.ndarray:
         found = decoder(np.vstack([draw(rng, size) for draw in draws], dtype=np.float64))
-        found = _indices(code, np.asarray(found)) if code.levels else found
+        found = code.space(1).along(0, found) if code.levels else found
         return _as_estimates(found, together * size, points.shape[1:]).reshape(together, size, -1)
 
     def errors() -> Iterator[np.ndarray]:
@@ -138,13 +136,6 @@ def _check(function: Any, name: str, repeats: int, seed: int) -> None:
         raise TypeError(f"{name} must be a function that gives estimates, and come second.")
     whole_number(repeats, "repeats", 2, _MOST_REPEATS)
     whole_number(seed, "seed")
-
-
-def _indices(code: Code, labels: np.ndarray) -> np.ndarray:
-    """NaN for a missing label."""
-    indices, known = np.full(labels.shape, np.nan), ~is_blank(labels)
-    indices[known] = code.index(labels[known])
-    return indices
 
 
 def _as_estimates(found: Any, n: int, one: tuple[int, ...]) -> Float[np.ndarray, "n dimension"]:

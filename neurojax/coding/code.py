@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from neurojax.core import likelihoods, sampling
-from neurojax.data.checks import is_traced
+from neurojax.data.checks import complete, is_traced
 from neurojax.data.space import Space, checked_period
 
 
@@ -36,7 +36,7 @@ def _as_pytree(value: Any) -> Any:
 
 
 def _checked_window(window: Any) -> Any:
-    seconds = _as_pytree(window)
+    seconds = np.nan if isinstance(window, str) else _as_pytree(window)
     if not is_traced(seconds) and (np.shape(seconds) or not 0 < seconds < np.inf):
         raise ValueError(f"window must be a positive number of seconds; got {window}.")
     return seconds
@@ -99,7 +99,7 @@ class Code(eqx.Module):
 
     def index(self, labels: Any) -> Float[np.ndarray, " *label"]:
         """The stimuli that some of the `levels` stand for."""
-        return self.space(1).along(0, labels)
+        return complete(self.space(1).along(0, labels), "Each label's index")
 
     def over(self, window: Any) -> "Code":
         """For a window of another length, whose parts are independent."""
@@ -130,14 +130,21 @@ class Code(eqx.Module):
     def log_likelihood(
         self, responses: Float[ArrayLike, "*trial neuron"], x: ArrayLike
     ) -> Float[Array, " *trial"]:
-        """In nats, with every constant. A rate of zero counts as a tiny one, about 1e-153."""
+        """In nats, with every constant. A rate of zero counts as a tiny one, about 1e-153.
+
+        A response of NaN is unobserved, and adds nothing; under a covariance matrix it gives NaN.
+        """
         responses, mean, noise = likelihoods.floats(responses, self.mean(x), self.noise(x))
-        if not self.gaussian:
+        if noise.ndim == 2:
+            return jnp.asarray(multivariate_normal.logpdf(responses, mean, noise))
+        missing = jnp.isnan(responses)
+        responses = jnp.where(missing, 0, responses)
+        if self.gaussian:
+            logs = norm.logpdf(responses, mean, jnp.sqrt(noise))
+        else:
             mean = likelihoods.possible(mean, self.dispersion)
-            return sampling.log_probability(responses, mean, self.dispersion).sum(axis=-1)
-        if noise.ndim == 1:
-            return norm.logpdf(responses, mean, jnp.sqrt(noise)).sum(axis=-1)
-        return jnp.asarray(multivariate_normal.logpdf(responses, mean, noise))
+            logs = sampling.log_probability(responses, mean, self.dispersion)
+        return jnp.where(missing, 0, logs).sum(axis=-1)
 
     def factors(
         self, x: ArrayLike, centre: ArrayLike = 0.0

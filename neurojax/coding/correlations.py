@@ -14,6 +14,7 @@ from neurojax.coding.encoding import code_of
 from neurojax.coding.trials import Repeats, Table
 from neurojax.data.checks import is_traced
 from neurojax.data.recording import Recording
+from neurojax.data.windows import Windows
 from neurojax.describe.grids import as_width, check_size, ratio
 from neurojax.fitting.device import exact_unless_traced
 from neurojax.fitting.result import Fit
@@ -60,18 +61,22 @@ def signal_correlation(responses: Any, labels: Any = None, *, corrected: bool = 
     return _normalized(covariance, np)
 
 
-def residual_correlation(fit: Fit, rec: Recording | None = None, *, window: float) -> Matrix:
+def residual_correlation(fit: Fit, rec: Recording | None = None, *, window: float | str) -> Matrix:
     """The noise correlation that a fit leaves: of the responses less its predictions.
 
-    They are summed over `window` seconds, and each epoch starts a window. Correlations grow with
-    the window, up to the time over which the noise is shared.
+    They are summed over `window` seconds, or a `"trial"`. Each epoch starts a window. Correlations
+    grow with the window, up to the time over which the noise is shared.
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"Pass a result of nj.fit; got {type(fit).__name__}.")
     fit.check(rec := fit.recording if rec is None else rec)
-    size = round(as_width(replace(rec, exact=None), window, "window") / rec.dt)
-    edges = np.append(rec.window_starts(size), rec.n_bins)
-    step = max(_BLOCK // (size * rec.n_neurons), 1)
+    if isinstance(window, str):
+        starts = Windows.of(rec, window).start - rec.span.start
+    else:
+        seconds = as_width(replace(rec, exact=None), window, "window")
+        starts = rec.window_starts(round(seconds / rec.dt))
+    edges = np.append(starts, rec.n_bins)
+    step = max(_BLOCK // (np.diff(edges).max() * rec.n_neurons), 1)
 
     def blocks() -> Iterator[Table]:
         for first in range(0, len(edges) - 1, step):

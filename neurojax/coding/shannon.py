@@ -80,8 +80,7 @@ def mutual_information(
     traced = is_traced((moments := stimuli.moments(code, points), prior))
     xp = jnp if traced else np
     mean, variance = map(xp.asarray, moments)
-    valid = stimuli.is_valid(code, mean, variance) & ((not code.gaussian) | (variance > 0))
-    stimuli.check(valid, points)
+    stimuli.check_likelihood(code, points, mean, variance)
     if joint and code.gaussian:
         noise = _gaussian_entropy(code, points, prior)
         stimuli.check(xp.broadcast_to(xp.isfinite(noise), len(points)), points)

@@ -125,6 +125,14 @@ def check(valid: Any, points: Any) -> None:
         )
 
 
+def check_likelihood(code: Code, points: Any, mean: Any, variance: Any) -> None:
+    """Refuse a code whose responses have no likelihood at some point, given its `moments`."""
+    if is_traced((mean, variance)):
+        return
+    mean, variance = np.asarray(mean), np.asarray(variance)
+    check(is_valid(code, mean, variance) & ((not code.gaussian) | (variance > 0)), points)
+
+
 def as_prior(prior: Any, points: Any, shape: tuple[int, ...]) -> Float[Any, " point"]:
     """The probability of each stimulus, from weights or from a function of one stimulus."""
     if len(points) < 2:

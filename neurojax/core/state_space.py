@@ -62,6 +62,18 @@ def _least(like: Array) -> Any:
     return limits.tiny / limits.eps
 
 
+@jax.custom_jvp
+def _ratio(a: Array, b: Array) -> Array:
+    return a / b
+
+
+@_ratio.defjvp
+def _ratio_jvp(values: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The usual rule squares `b`, which may be tiny."""
+    (a, b), (da, db) = values, changes
+    return a / b, da / b - a / b * (db / b)
+
+
 def normalized(prior: Belief, log_likelihood: Float[Array, "*step state"]) -> Array:
     """The posterior."""
     some = prior > _least(prior)
@@ -89,7 +101,7 @@ def backward(
         belief, last = inputs
         expected = chain.onward(belief)
         some = expected > _least(expected)
-        gain = chain.back(jnp.where(some, later / jnp.where(some, expected, 1), 0))
+        gain = chain.back(jnp.where(some, _ratio(later, jnp.where(some, expected, 1)), 0))
         belief *= jnp.where(last, 1, gain)
         return belief / belief.sum(), belief / belief.sum()
 

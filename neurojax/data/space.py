@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from neurojax.data.arrays import plain
+from neurojax.data.checks import floats, is_traced
 from neurojax.messages import listing
 
 TURN = 2 * np.pi
@@ -60,6 +60,12 @@ class Space:
             -p / 2 if p and below else 0.0 for p, below in zip(self.periods, negative, strict=True)
         )
         return replace(self, lows=tuple(lows))
+
+    def check_radians(self, points: Float[Any, "point dimension"], name: str) -> None:
+        """Refuse angles that seem to be in the wrong unit."""
+        for i, period in enumerate(self.periods):
+            if period and not is_traced(points):
+                check_radians(np.unique(points[:, i]), period, name)
 
     def wrapped(self, points: Points, lows: Any = None) -> Points:
         """With each angle in its turn."""
@@ -120,17 +126,18 @@ class Space:
     def coded(self, shown: Any) -> Points:
         """The inverse of `shown`."""
         if not any(self.levels):
-            values = shown if hasattr(shown, "__array_namespace__") else plain(shown)
-            return 1.0 * (values[..., None] if len(self) == 1 else values)
+            values = floats(shown, "The signal's values")
+            return values[..., None] if len(self) == 1 else values
         values = np.asarray(shown, dtype=object)
         columns = [values] if len(self) == 1 else np.moveaxis(values, -1, 0)
         return np.stack([self.along(i, x) for i, x in enumerate(columns)], axis=-1)
 
     def along(self, dimension: int, shown: Any) -> Float[np.ndarray, " *point"]:
-        """`coded`, for values of one dimension."""
+        """`coded`, for values of one dimension. A missing label is NaN."""
         if not (levels := self.levels[dimension]):
             return np.asarray(shown, dtype=np.float64)
         values, lookup = np.asarray(shown, dtype=object), {x: i for i, x in enumerate(levels)}
+        lookup |= {x: np.nan for x in values.flat if x not in lookup and _is_missing(x)}
         if unknown := [x for x in dict.fromkeys(values.flat) if x not in lookup]:
             raise ValueError(
                 f"The signal is a condition with the levels {listing(map(repr, levels))}; got "
@@ -150,14 +157,26 @@ def checked_period(period: Any, shape: tuple[int, ...], angle: bool = False) -> 
 
 
 def check_radians(angles: Any, period: Any, name: str) -> None:
-    """Refuse what seems to be degrees, under a period in radians."""
-    if isinstance(angles, np.ndarray) and period in (TURN, np.pi):
-        most = np.nanmax(np.abs(angles), initial=0)
-        if 30 <= most <= 360:
+    """Refuse what seems to be degrees under a period in radians, or the reverse."""
+    if not isinstance(angles, np.ndarray) or np.ndim(period) or not angles.size:
+        return
+    if period in (TURN, np.pi) and 30 <= (most := np.nanmax(np.abs(angles), initial=0)) <= 360:
+        raise ValueError(
+            f"{name} reaches {most:g}, which seems to be in degrees, but the period is "
+            f"{period:.3g}. Convert it with numpy.radians; or give period=360, or 180 for "
+            "orientation; or wrap the radians."
+        )
+    if period in (180, 360):
+        spans = np.ptp(angles) * np.array([1, 1 + 1 / max(angles.size - 1, 1)])
+        if np.isclose(spans, np.radians(period), rtol=1e-6).any():
             raise ValueError(
-                f"{name} reaches {most:g}, which seems to be in degrees, but the period is "
-                f"{period:.3g}. Give period=360, or 180 for orientation; or wrap the radians."
+                f"{name} spans one turn in radians, but the period is {period:g}. Convert it with "
+                "numpy.degrees."
             )
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or bool(label in ("", "nan") or label != label)
 
 
 def _labels(levels: tuple[Any, ...], indices: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, Int
 
 from neurojax.core.newton import climb
 from neurojax.core.state_space import normalized
-from neurojax.data.space import Space
+from neurojax.data.checks import is_traced
+from neurojax.data.space import TURN, Space
 from neurojax.decode.evidence import Block
 from neurojax.decode.gathering import check_kept, gather
 from neurojax.decode.grid import Grid
@@ -54,6 +55,7 @@ class OnAGrid:
         if keep:
             check_kept(len(task.opens), len(self.grid))
         evidence, points = task.evidence(self.grid.space), self.grid.points
+        task.check_model(self.grid.space.squeezed(points))
         self.blocks = evidence.blocks(len(points))
         self._tables = {id(r): _table(r.likelihood, points) for r in evidence.readers}
         self._centre = points.mean(axis=0) * self.grid.space.linear
@@ -81,11 +83,9 @@ class OnAGrid:
 def _deviation(first: Any, square: Any, period: float | None, levels: Any) -> Any:
     if levels:
         return 1 - first.max(axis=1)
-    length = (first**2).sum(axis=1)
-    if period:
-        log = first.__array_namespace__().log(length.clip(1e-30, 1))
-        return period / (2 * np.pi) * abs(log) ** 0.5
-    return (square - length).clip(0) ** 0.5
+    xp, length = first.__array_namespace__(), (first**2).sum(axis=1)
+    variance = -xp.log(length.clip(1e-30)) * (period / TURN) ** 2 if period else square - length
+    return xp.where(variance > 0, variance, 1) ** 0.5 * (variance > 0)  # with a slope at zero
 
 
 @eqx.filter_jit
@@ -165,6 +165,7 @@ class _Refiner(eqx.Module):
     density: Callable[[Array], Array] | None
     points: Points
     spacing: Float[Any, " dimension"]
+    distinct: Any
     allowed: Any
     derivatives: bool = eqx.field(static=True, default_factory=traced)
 
@@ -173,13 +174,14 @@ class _Refiner(eqx.Module):
         weights = not callable(prior) and not isinstance(prior, str | None)
         if isinstance(prior, str) and prior == "occupancy":
             weights = True
-        if weights and (isinstance(chances, jax.core.Tracer) or np.ptp(chances[chances > 0])):
+        if weights and (is_traced(chances) or np.ptp(chances[chances > 0])):
             raise ValueError(
                 "refine=True needs the prior between the grid points too. Give it as a density "
                 "function, written with jax.numpy."
             )
+        within = grid.points, grid.spacing, grid.distinct | (chances > 0), chances > 0
         if not callable(prior):
-            return cls(grid.space, None, grid.points, grid.spacing, chances > 0)
+            return cls(grid.space, None, *within)
 
         def density(x: Array) -> Array:  # a new function each time, for what it closes over
             return prior(grid.space.squeezed(x[None])).reshape(())
@@ -188,7 +190,7 @@ class _Refiner(eqx.Module):
             jax.eval_shape(density, grid.points[0])
         except jax.errors.JAXTypeError:
             raise TypeError("For refine=True, write the prior with jax.numpy.") from None
-        return cls(grid.space, density, grid.points, grid.spacing, chances > 0)
+        return cls(grid.space, density, *within)
 
     @eqx.filter_jit
     def peaks(self, likelihood: Likelihood, data: Any, map_: Array, ml: Array) -> tuple[Any, Any]:
@@ -214,4 +216,5 @@ class _Refiner(eqx.Module):
 
         peak = point(climb(lambda steps: function(point(steps)), low, high, 2, self.derivatives)[0])
         apart = (space.difference(points, peak) / self.spacing) ** 2
-        return jnp.where(self.allowed[apart.sum(axis=1).argmin()], peak, start)
+        nearest = jnp.where(self.distinct, apart.sum(axis=1), jnp.inf).argmin()
+        return jnp.where(self.allowed[nearest], peak, start)

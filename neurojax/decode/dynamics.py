@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from neurojax.core.state_space import Chain, Linear, Normal
+from neurojax.data.checks import complete, floats, is_traced
 from neurojax.data.space import Space
 from neurojax.data.windows import Windows
 from neurojax.decode.grid import Grid
@@ -37,16 +38,16 @@ class Dynamics(NamedTuple):
         """Checked, and as matrices."""
         n = len(space)
         noise, transition = (as_matrix(getattr(self, name), n, name) for name in self._fields[:2])
-        if np.shape(self.centre) not in ((), (n,)):
-            raise ValueError(f"centre must be a number, or {n}; got {np.shape(self.centre)}.")
-        if not isinstance(self.jump, jax.core.Tracer) and not 0 <= self.jump <= 1:
+        if (centre := complete(self.centre, "centre")).shape not in ((), (n,)):
+            raise ValueError(f"centre must be a number, or {n}; got {centre.shape}.")
+        if not is_traced(self.jump) and (np.ndim(self.jump) or not 0 <= self.jump <= 1):
             raise ValueError(f"jump must be a chance, from 0 to 1; got {self.jump}.")
-        return Linear(check_covariance(noise), transition, self.centre * np.ones(n))
+        return Linear(check_covariance(noise), transition, centre * np.ones(n))
 
 
 def as_matrix(value: Any, n: int, name: str) -> Float[Any, "n n"]:
     """From a number, a diagonal or a matrix."""
-    value = value if isinstance(value, jax.core.Tracer) else np.asarray(value, np.float64)
+    value = complete(value, name)
     if value.shape not in ((), (n,), (n, n)):
         raise ValueError(f"The signal has {n} dimensions, but {name} has shape {value.shape}.")
     return value if value.ndim == 2 else value * np.eye(n)
@@ -54,9 +55,7 @@ def as_matrix(value: Any, n: int, name: str) -> Float[Any, "n n"]:
 
 def check_covariance(matrix: Float[Any, "n n"]) -> Float[Any, "n n"]:
     if isinstance(matrix, np.ndarray) and not (
-        np.isfinite(matrix).all()
-        and np.allclose(matrix, matrix.T, atol=0)
-        and np.linalg.eigvalsh(matrix)[0] > 0
+        np.allclose(matrix, matrix.T, atol=0) and np.linalg.eigvalsh(matrix)[0] > 0
     ):
         raise ValueError(f"A covariance must be symmetric and positive; got {matrix.tolist()}.")
     return matrix
@@ -180,7 +179,7 @@ def chain_for(task: Task, grid: Grid, prior: Any, dynamics: Any) -> Chain:
             f"For labels, dynamics is a {n} x {n} matrix of chances, from row to column."
         )
     linear, cells = dynamics.linear(space), grid.cells
-    diagonal = path is not None or all(np.ndim(x) < 2 for x in dynamics[:2]) or len(space) == 1
+    diagonal = path is not None or len(space) == 1 or all(map(_is_diagonal, dynamics[:2]))
     if cells is None or not diagonal:
         check_size("Take a coarser grid, made from axes.", points=n, successors=4 * n)
         return _chain((_dense(space, grid.points, linear),), None, prior, dynamics.jump)
@@ -195,22 +194,25 @@ def chain_for(task: Task, grid: Grid, prior: Any, dynamics: Any) -> Chain:
         else:
             moves = linear.noise[i, i], linear.transition[i, i], linear.centre[i]
             kernels.append(_along(Space.of([space.periods[i]]), axis, *moves))
-    in_order = np.array_equal(cells, np.arange(np.prod(list(map(len, grid.axes)))))
-    return _chain(tuple(kernels), None if in_order else cells, prior, dynamics.jump)
+    return _chain(tuple(kernels), None if grid.in_order else cells, prior, dynamics.jump)
 
 
 _chain = jax.jit(Chain.of)
 
 
+def _is_diagonal(given: Any) -> bool:
+    values = floats(given, "dynamics")
+    return values.ndim < 2 or not (is_traced(values) or (values - np.diag(np.diag(values))).any())
+
+
 def _checked_matrix(matrix: Any, n: int) -> Any:
-    if np.shape(matrix) != (n, n):
+    if (matrix := floats(matrix, "dynamics")).shape != (n, n):
         raise ValueError(
             f"dynamics must be Dynamics(covariance, ...), or a {n} x {n} matrix of chances, from "
-            f"row to column; got shape {np.shape(matrix)}."
+            f"row to column; got shape {matrix.shape}."
         )
-    if isinstance(matrix, jax.core.Tracer):
+    if is_traced(matrix):
         return matrix
-    matrix = np.asarray(matrix, np.float64)
     if not (matrix.min() >= 0 and np.allclose(matrix.sum(axis=1), 1, atol=1e-4)):
         raise ValueError("Each row of dynamics must be chances that sum to one. Is it transposed?")
     return matrix

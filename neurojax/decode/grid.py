@@ -1,7 +1,8 @@
 """The candidate values of a signal, and a prior over them."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -10,10 +11,12 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from neurojax.data.checks import floats, is_traced
 from neurojax.data.space import Space
 from neurojax.decode.task import Task
 from neurojax.describe.grids import check_size
 from neurojax.fitting.curves import GRID_POINTS
+from neurojax.messages import listing
 
 MAX_POINTS = 2**20
 _FEW_VALUES = 32  # a signal with no more is decoded on those alone
@@ -31,6 +34,7 @@ class Grid:
     @classmethod
     def of(cls, task: Task, grid: Any) -> "Grid":
         """From an array of points; or for each dimension, its values or how many to take."""
+        grid = _readable(grid)
         axes = _by_dimension(grid, len(task.space(None)) if task.encoding else None)
         if axes and np.ndim(grid[0]) > 1:  # as from numpy.meshgrid
             axes, grid = False, np.stack(grid, axis=-1)
@@ -53,6 +57,7 @@ class Grid:
         points = np.array(points, np.float64).reshape(-1, len(space))
         if not np.isfinite(points).all():
             raise ValueError("grid has values that are NaN or infinite. Remove them.")
+        space.check_radians(points, "grid")
         check_size("Take a coarser grid.", neurons=task.n_neurons, points=len(points))
         return cls(space.turning_as(points), points, samples)
 
@@ -73,12 +78,29 @@ class Grid:
         places: Any = tuple(map(np.searchsorted, self.axes, self.points.T))
         return np.asarray(np.ravel_multi_index(places, shape))
 
+    @property
+    def in_order(self) -> bool:
+        """Whether the points fill that lattice, with the last dimension the quickest."""
+        full = self.cells is not None and math.prod(map(len, self.axes)) == len(self)
+        return full and bool(np.all(self.cells == np.arange(len(self))))
+
     @cached_property
     def spacing(self) -> Float[np.ndarray, " dimension"]:
         """The usual distance between neighbours, along each dimension."""
         if self.cells is None:
             return np.ptp(self.points, axis=0).clip(1e-300) / len(self) ** (1 / len(self.space))
         return np.array([np.median(np.diff(axis)) if len(axis) > 1 else 1 for axis in self.axes])
+
+    @cached_property
+    def distinct(self) -> Bool[np.ndarray, " point"]:
+        """False for an angle that is a whole turn from an earlier one, as 360 is from 0."""
+        distinct = np.ones(len(self), dtype=bool)
+        lattice = math.prod(map(len, self.axes)) <= len(self)
+        for values, axis, period in zip(self.points.T, self.axes, self.space.periods, strict=True):
+            if period and lattice:
+                turned = axis[:, None] - period + np.array([-1e-6, 1e-6]) * period
+                distinct &= ~np.isin(values, axis[np.diff(axis.searchsorted(turned))[:, 0] > 0])
+        return distinct
 
     def prior(self, prior: Any) -> Float[Any, " point"]:
         """The chance of each point."""
@@ -90,22 +112,41 @@ class Grid:
                     f'prior must be "flat", weights, a density, or for a fit "occupancy"; got '
                     f"{prior!r}."
                 )
-            weights = np.ones(len(self))
+            weights = 1.0 * self.distinct
             if prior != "flat" and self.samples is not None:
-                visits, covered = self._visits(self.samples)
-                weights = covered * (visits + 0.5 if prior else 1.0)
+                once = self.points[self.distinct]
+                grid = self if len(once) == len(self) else replace(self, points=once)
+                visits, covered = grid._visits(self.samples)
+                weights[self.distinct] = covered * (visits + 0.5 if prior else 1.0)
             return weights / weights.sum()
-        weights = prior(self.space.shown(self.points)) if callable(prior) else prior
-        traced = isinstance(weights, jax.core.Tracer)
-        weights = (weights if traced else np.asarray(weights, np.float64)).ravel()
-        if len(weights) != len(self):
+        weights = floats(self._weights(prior), "prior")
+        if weights.size != len(self):
             raise ValueError(
                 f"prior must give a weight for each of the {len(self)} grid points; got "
-                f"{len(weights)}. A function is given all the points at once."
+                f"{weights.size}. A function is given all the points at once."
             )
-        if not traced and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        shape = tuple(len(axis) for axis in self.axes)
+        if weights.shape != shape == weights.shape[::-1] and self.in_order:
+            raise ValueError(f"The grid is {shape}, but prior is {weights.shape}. Transpose it.")
+        weights = weights.ravel() * (self.distinct if callable(prior) else 1)
+        if not is_traced(weights) and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
             raise ValueError("prior must be finite, not negative, and not all zero; it is no log.")
         return weights / weights.sum()
+
+    def _weights(self, prior: Any) -> Any:
+        """From a function; or by label, from a dict or a pandas Series."""
+        if callable(prior):
+            return prior(self.space.shown(self.points))
+        if len(self.space) == 1 and hasattr(prior, "items"):
+            by_value, values = dict(prior.items()), self.space.shown(self.points).tolist()
+            if set(values) <= set(by_value):
+                return [by_value[value] for value in values]
+            if isinstance(prior, Mapping) or any(isinstance(key, str) for key in by_value):
+                raise ValueError(
+                    f"prior has weights for {listing(map(repr, by_value))}, but needs one for each "
+                    f"of {listing(map(repr, values))}."
+                )
+        return prior
 
     def _visits(
         self, samples: Float[np.ndarray, "sample dimension"]
@@ -147,6 +188,18 @@ class Grid:
         return KDTree(self._scaled(points), boxsize=turns if turns.any() else None)
 
 
+def _readable(grid: Any) -> Any:
+    """With NumPy in place of JAX arrays, and a lone number as a count."""
+    if is_traced(grid):
+        raise TypeError("The grid cannot be traced. Make it with NumPy, or outside the function.")
+    if isinstance(grid, tuple | list) or np.ndim(grid):
+        return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, grid)
+    count = np.asarray(grid).item()
+    if not isinstance(count, Integral | None):
+        raise ValueError(f"grid takes an array of values, or their whole number; got {grid!r}.")
+    return count
+
+
 def _by_dimension(grid: Any, n_dimensions: int | None) -> bool:
     """Whether a grid has an entry for each dimension, rather than for each point."""
     if not isinstance(grid, tuple | list):
@@ -154,6 +207,8 @@ def _by_dimension(grid: Any, n_dimensions: int | None) -> bool:
     nested = any(np.ndim(entry) for entry in grid)
     if nested and isinstance(grid, tuple):
         return True
+    if nested and all(np.shape(entry) == (len(grid),) for entry in grid):
+        return False
     if n_dimensions:
         return len(grid) == n_dimensions and (nested or n_dimensions > 1)
     return nested and len(grid) < max(map(np.size, grid))

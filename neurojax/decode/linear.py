@@ -1,14 +1,18 @@
 """Linear readouts: the population vector, and the optimal linear estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float
 
+from neurojax.coding import stimuli
 from neurojax.coding.code import Code
+from neurojax.data.checks import complete
 from neurojax.data.space import Space
 from neurojax.data.windows import Windows
 from neurojax.decode.evidence import Block, Evidence, Reader, totals_in
@@ -67,14 +71,16 @@ def population_vector(
     """
     task = Task.of(model, rec, signal, window)
     on = Grid.of(task, grid)
-    space, prior, means = on.space, on.prior(None), _means(task.one_bin, on.points)
+    space, prior, means = on.space, on.prior(None), _means(_bounded(task), on.points)
+    stimuli.check(jnp.isfinite(means), space.squeezed(on.points))
     if preferred is not None:
-        preferred = space.coded(preferred)
+        preferred = complete(space.coded(preferred), "preferred")
         if preferred.shape != (task.n_neurons, len(space)):
             raise ValueError(
                 f"preferred must have a value for each of {task.n_neurons} neurons; got shape "
                 f"{space.squeezed(preferred).shape}."
             )
+        space.check_radians(preferred, "preferred")
     votes = _votes(space, means, on.points, prior, preferred)
     sums = votes.of(task)
     xp, totals = sums.__array_namespace__(), sums + _host(votes.usual @ votes.weights)
@@ -87,6 +93,22 @@ def population_vector(
         directions, planar = _directions(means, on.points, weights)
         estimate = xp.where(_host(planar), directions.of(task), estimate)
     return Estimate(space, task.times, task.actual(space), estimate)
+
+
+def _bounded(task: Task) -> Code:
+    """The code for one bin or row, with a fit's rates kept under all its spikes in a single bin.
+
+    Between two samples, a sparse neuron's unpenalized curve can soar, and swamp any average.
+    """
+    if (encoding := task.encoding) is None:
+        return task.code  # type: ignore[return-value]
+    code, fit = task.code or encoding.code, encoding.fit
+    most = fit.solution.totals.response / fit.recording.dt if encoding.family.counts else np.inf
+    return replace(code, tuning=Partial(_under, code.tuning, np.asarray(most)))
+
+
+def _under(tuning: Any, most: Float[Any, " neuron"], x: Array) -> Float[Array, " neuron"]:
+    return jnp.minimum(tuning(x), most)
 
 
 def _host(values: Any) -> Any:
@@ -148,9 +170,10 @@ def optimal_linear(
         readout = _from_training(task, space)
     else:
         on = Grid.of(task, grid)
+        task.check_model(on.space.squeezed(on.points))
         space, length = on.space, np.mean(task.windows.stop - task.windows.start)
         inputs = on.points, space.embed(on.points), on.prior(prior), np.asarray(length)
-        readout = _from_model(task.one_bin, *inputs)
+        readout = _from_model(_bounded(task), *inputs)
     return Estimate(space, task.times, task.actual(space), space.nearest(readout.of(task)))
 
 

@@ -16,6 +16,7 @@ from scipy import fft
 
 from neurojax.coding.encoding import Effect, Encoding
 from neurojax.core.quasi_newton import Status, quasi_newton
+from neurojax.data.checks import is_traced
 from neurojax.data.recording import Recording
 from neurojax.decode.likelihood import Rows, kernel
 from neurojax.decode.rest import Rest, Runaways
@@ -151,7 +152,7 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
     objective, length = _objective(encoding, rec, prior, task.runaways)
     values, status = _minimum(objective, np.zeros((length, len(space))))
     task.runaways.report(rec)
-    if not isinstance(status, jax.core.Tracer) and status != Status.CONVERGED:
+    if not is_traced(status) and status != Status.CONVERGED:
         warn(
             "The reconstruction stopped short of the peak. Check that the prior is in the signal's "
             "units, and that the fit scores well on these data."

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from neurojax.coding.encoding import Encoding
 from neurojax.core import links
 from neurojax.core.design import Chunk
+from neurojax.data.checks import is_traced
 from neurojax.data.recording import Recording
 from neurojax.data.windows import Windows
 from neurojax.decode.likelihood import Rows, Totals
@@ -96,7 +97,7 @@ class Runaways:
     def read(self, rest: Rest, digest: Callable[..., Any] | None, chunks: np.ndarray) -> Any:
         """The rows of some chunks, or a digest of each."""
         data, wild = _each_chunk(rest, digest, chunks.astype(np.int32))
-        if not isinstance(wild, jax.core.Tracer):
+        if not is_traced(wild):
             self._seen.append(np.asarray(wild))
         return data
 

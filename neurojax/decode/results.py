@@ -6,6 +6,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float
 
+from neurojax.data.checks import floats, is_traced
 from neurojax.data.space import Space
 from neurojax.describe.grids import check_size
 
@@ -36,6 +37,11 @@ class Estimate(eqx.Module):
     def error(self, estimate: Any = None) -> Float[Any, " window"]:
         """The distance from `actual`: the short way round a circle, and 1 for a wrong label."""
         coded = self._estimate if estimate is None else self.space.coded(estimate)
+        if coded.shape not in (self._actual.shape, self._actual.shape[1:], (1, len(self.space))):
+            raise ValueError(
+                f"estimate must be one value, or one for each window, {self.actual.shape}; got "
+                f"shape {self.space.squeezed(coded).shape}."
+            )
         return (self.space.difference(coded, self._actual) ** 2).sum(axis=-1) ** 0.5
 
     def __repr__(self) -> str:
@@ -114,13 +120,14 @@ class GridPosterior(Estimate):
             loss = squares if loss == "squared" else squares**0.5
         elif callable(loss):
             loss = loss(self.grid[:, None], self.grid[None])
-        if np.shape(loss) != (n, n) or not np.isfinite(loss).all():
+        if np.shape(loss) != (n, n) or not (is_traced(loss) or np.isfinite(loss).all()):
             raise ValueError(
                 f'loss must be "absolute" or "squared", or give {n} x {n} finite values: one for '
                 "each estimate and truth."
             )
-        best = self._in_parts(lambda rows: (rows @ np.transpose(loss)).argmin(axis=1), posterior)
-        return self.space.shown(points[best])
+        transposed = floats(loss, "loss").T
+        best = self._in_parts(lambda rows: (rows @ transposed).argmin(axis=1), posterior)
+        return self.space.shown(best.__array_namespace__().asarray(points)[best])
 
     def region(self, level: float = 0.95) -> Bool[Any, "window point"]:
         """The fewest points that hold `level` of the posterior, and any that tie with them."""

@@ -5,12 +5,15 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from neurojax.coding import stimuli
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import Encoding, code_of
 from neurojax.data.arrays import plain
+from neurojax.data.checks import counted, is_traced
 from neurojax.data.recording import Recording
 from neurojax.data.space import Space
 from neurojax.data.windows import Windows
@@ -51,7 +54,7 @@ class Task:
                     f"The terms {listing(repr(term.name) for term in encoding.rest.terms)} need a "
                     "Recording. To hold them at their median, decode coding.code_of(fit, signal)."
                 )
-            if encoding and window is None:
+            if isinstance(window, str) or (encoding and window is None):
                 raise ValueError("Give window=, the seconds that each row was counted over.")
             code = code_of(model, signal, window)
             return cls(encoding, code, _as_rows(rec, code), signal, code.window)
@@ -81,11 +84,6 @@ class Task:
     def n_neurons(self) -> int:
         rec = self.responses
         return rec.n_neurons if isinstance(rec, Recording) else rec.shape[1]
-
-    @property
-    def one_bin(self) -> Code:
-        """The code for one bin, or one row."""
-        return self.code or self.encoding.code  # type: ignore[union-attr]
 
     def space(self, n_dimensions: int | None) -> Space:
         """That of the signal. A tuning function's has as many dimensions as it is given."""
@@ -157,6 +155,13 @@ class Task:
         missing = np.isnan(values @ np.ones(values.shape[1]))
         return values[~missing] if missing.any() else values
 
+    def check_model(self, points: Float[np.ndarray, " point *dimension"]) -> None:
+        """Refuse a user's own model if it gives no distribution of responses at some point."""
+        if (code := self.code) is not None and self.encoding is None:
+            stimuli.check_likelihood(code, points, *stimuli.moments(code, points))
+            if not is_traced(code.covariance) and np.ndim(code.covariance) == 2:
+                stimuli.check(np.linalg.eigvalsh(code.covariance)[0] > 0, points[:1])
+
     def totals(self) -> Any:
         """What gives the `Totals` of some windows."""
         if isinstance(rows := self.responses, Recording):
@@ -173,6 +178,8 @@ class Task:
         if code is None:
             assert self.encoding is not None
             return FitEvidence(self.encoding, rec, self.windows, self.runaways)()
+        if not (code.gaussian or isinstance(rec, Recording)):
+            counted(rec, "The responses")
         missing = rec.coverage if isinstance(rec, Recording) else _any(rec != rec)
         if missing and (callable(code.covariance) or np.ndim(code.covariance) == 2):
             raise ValueError(
@@ -194,11 +201,11 @@ class Task:
 
 def _any(mask: Any) -> bool:
     """False if it is traced, and so cannot be read."""
-    return not isinstance(mask, jax.core.Tracer) and bool(mask.any())
+    return not is_traced(mask) and bool(mask.any())
 
 
 def _as_rows(responses: Any, code: Code) -> Float[Any, "window neuron"]:
-    rows: Any = responses if isinstance(responses, jax.core.Tracer) else plain(responses)
+    rows: Any = jnp.asarray(responses) if is_traced(responses) else plain(responses)
     if rows.dtype.kind not in "biuf" or rows.ndim not in (1, 2) or not rows.size:
         raise ValueError(
             f"Expected a Recording, or responses as (window, neuron); got "

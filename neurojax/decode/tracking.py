@@ -12,6 +12,8 @@ from jaxtyping import Array, Bool
 
 from neurojax.core import state_space
 from neurojax.core.state_space import Chain, Normal
+from neurojax.data.checks import floats
+from neurojax.data.recording import Recording
 from neurojax.decode.bayesian import OnAGrid, Summary, likeliest
 from neurojax.decode.dynamics import Dynamics, Path, chain_for, start_for
 from neurojax.decode.evidence import Block
@@ -42,11 +44,10 @@ def filter(
 
     Args:
         dynamics: `Dynamics`, or a matrix of the chances of going from one grid point, the row, to
-            another. The default is learned from the training data. The rest are as for `bayes`.
+            another. The default is learned from the training data.
+        window: The default is a bin. The rest are as for `bayes`.
     """
-    return _on_grid(
-        OnAGrid(Task.of(model, rec, signal, window), grid, keep), prior, dynamics, False
-    )
+    return _on_grid(OnAGrid(_task(model, rec, signal, window), grid, keep), prior, dynamics, False)
 
 
 @exact_unless_traced
@@ -62,7 +63,13 @@ def smoother(
     keep: bool = True,
 ) -> GridPosterior:
     """As `filter`, but given all the responses in the epoch, the later ones too."""
-    return _on_grid(OnAGrid(Task.of(model, rec, signal, window), grid, keep), prior, dynamics, True)
+    return _on_grid(OnAGrid(_task(model, rec, signal, window), grid, keep), prior, dynamics, True)
+
+
+def _task(model: Any, rec: Any, signal: Any, window: Any) -> Task:
+    """The default window is always a bin: in one a trial, there would be nothing to follow."""
+    by_bin = window is None and isinstance(rec, Recording)
+    return Task.of(model, rec, signal, rec.dt if by_bin else window)
 
 
 def _on_grid(on: OnAGrid, prior: Any, dynamics: Any, smooth: bool) -> GridPosterior:
@@ -108,20 +115,21 @@ def gaussian_filter(
         dynamics: The default is learned from the training data. The rest are as for `bayes`.
         smooth: Use the later responses too.
     """
-    task = Task.of(model, rec, signal, window)
+    task = _task(model, rec, signal, window)
     if not isinstance(dynamics, Dynamics | None):
         raise TypeError(
             f"dynamics must be Dynamics(covariance, ...); got {type(dynamics).__name__}."
         )
     if prior is not None and not (isinstance(prior, tuple | list) and len(prior) == 2):
         raise ValueError("For a Gaussian filter, prior is a pair: (mean, covariance).")
-    shapes = [np.shape(x) for x in (*(prior or ()), *(dynamics or ()))]
+    shapes = [floats(x, "Each parameter").shape for x in (*(prior or ()), *(dynamics or ()))]
     space = task.space(max((shape[0] for shape in shapes if shape), default=None))
     if any(space.levels):
         raise ValueError("A Gaussian belief cannot be over labels. Use filter or smoother.")
     space = space if task.samples is None else space.turning_as(task.samples)
     linear = (dynamics or Path.of(task, space).dynamics(separable=False)).linear(space)
     start = start_for(task, space, prior, linear)
+    task.check_model(space.squeezed(start.mean[None]))
 
     def forward(block: Block, before: Normal, opens: Array) -> tuple[Normal, None]:
         inputs = linear, start, before, block.data(), opens, traced()

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from neurojax.coding.code import Code
 from neurojax.coding.encoding import code_of
 from neurojax.data.arrays import whole_number
-from neurojax.data.checks import counted, not_negative, numbers
+from neurojax.data.checks import complete, counted, not_negative, numbers
+from neurojax.data.space import check_radians
 from neurojax.detection.thresholds import best_ratio
 from neurojax.fitting.device import exact_unless_traced
 
@@ -22,7 +23,7 @@ class RatioTest(NamedTuple):
     """For each trial.
 
     Attributes:
-        log_ratio: In nats, in favour of `present`. NaN if a response is.
+        log_ratio: In nats, in favour of `present`. Unobserved neurons are left out; NaN if all are.
         yes: Whether the ratio exceeds `best_ratio`.
         probability: The posterior, of `present`.
     """
@@ -80,9 +81,11 @@ def _stimuli(code: Code, present: Any, absent: Any) -> tuple[Any, Any]:
     both = numbers(present, "present"), numbers(absent, "absent")
     if both[0].shape != both[1].shape:
         raise ValueError(f"Give two stimuli of one shape; got {[each.shape for each in both]}.")
-    if not code.gaussian:
-        for stimulus in both:
-            not_negative(code.mean(stimulus), "The model's mean count")
+    for stimulus, name in zip(both, ("present", "absent"), strict=True):
+        check_radians(stimulus, code.period, name)
+        mean = complete(code.mean(stimulus), f"The model's mean response to {name}")
+        if not code.gaussian:
+            not_negative(mean, "The model's mean count")
     return both
 
 
@@ -95,6 +98,7 @@ def _log_ratio(code: Code, responses: Array, present: Array, absent: Array) -> A
 @eqx.filter_jit
 def _test(code: Code, responses: Any, present: Any, absent: Any, even: Any, best: Any) -> RatioTest:
     log_ratio = _log_ratio(code, responses, present, absent)
+    log_ratio = jnp.where(jnp.isnan(responses).all(axis=-1), jnp.nan, log_ratio)
     posterior = jax.nn.sigmoid(log_ratio - jnp.log(even))
     return RatioTest(log_ratio, log_ratio > jnp.log(best), posterior)
 
