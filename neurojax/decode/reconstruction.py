@@ -155,7 +155,7 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
     if not is_traced(status) and status != Status.CONVERGED:
         warn(
             "The reconstruction stopped short of the peak. Check that the prior is in the signal's "
-            "units, and that the fit scores well on these data."
+            "units, and that the fit scores well on these data. For place fields, use smoother."
         )
     actual = encoding.unknowns.values(rec)[rec.span.start : rec.span.stop].copy()
     return Estimate(space, rec.times, actual, values[objective.rest.whole.back :][: rec.n_bins])
