@@ -119,7 +119,7 @@ class Encoding:
         self.usual = totals.response / totals.n_bins.clip(min=1)
         spread = totals.sum_of_squares - totals.response * self.usual
         varied = totals.response > 0 if family.counts else spread > 1e-13 * totals.sum_of_squares
-        self.used: Bool[np.ndarray, " neuron"] = varied & (fit.status != "unobserved")
+        self.used: Bool[np.ndarray, " neuron"] = varied & fit.solution.fitted
         self.params = jax.tree.map(np.nan_to_num, fit.params)
         if "variance" in family.extra_parameters:
             self.params["variance"] = np.where(self.used, self.params["variance"], 1.0)
