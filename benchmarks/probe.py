@@ -7,12 +7,13 @@ rate of this run. Some neurons are checked against Newton's method in float64, i
 import argparse
 import time
 
+import jax
 import numpy as np
 from scipy import signal, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 import neurojax as nj
-from benchmarks.measures import gigabytes, product_rate
+from benchmarks.measures import gigabytes, product_rate, timed
 from benchmarks.reference import flat_weights
 
 DT, RIDGE = 0.001, 1.0
@@ -116,6 +117,8 @@ def main():
     parser.add_argument("--minutes", type=float, default=41)
     parser.add_argument("--memory", help='as for nj.fit, such as "1GB"')
     parser.add_argument("--chosen", action="store_true", help="choose the coupling's strengths")
+    parser.add_argument("--warm", action="store_true", help="time a second fit too")
+    parser.add_argument("--after", action="store_true", help="time scoring, rescaling and more")
     parser.add_argument("--check", type=int, default=3, help="neurons, the slowest among them")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -132,9 +135,22 @@ def main():
     print(f"{fit.passes.mean():.1f} passes on average, and {fit.passes.max()} at most")
     print(f"{cold:.1f} s cold: {cold / bare:.1f} bare passes at {rate / 1e9:.0f} GFLOP/s")
     print(f"{peak:.2f} GB at the whole process's peak", flush=True)
+    if stats := jax.local_devices()[0].memory_stats():
+        print(f"{stats['peak_bytes_in_use'] / 1e9:.2f} GB on the {jax.devices()[0].device_kind}")
+    jobs = (
+        {"a second fit": lambda: nj.fit(fit.model, rec, memory=fit.memory)} if options.warm else {}
+    )
+    if options.after:
+        jobs["score"] = fit.score
+        jobs["time_rescaling"] = lambda: nj.time_rescaling(fit)
+        jobs["simulate"] = lambda: nj.simulate(fit)
+        jobs["one neuron's Hessian"] = lambda: next(fit.posteriors())
+    for name, job in jobs.items():
+        (taken,) = timed(job, 1)[1]
+        print(f"{name}: {taken:.1f} s; the peak is now {gigabytes('VmHWM'):.2f} GB", flush=True)
     by_rate, reference = np.argsort(rec.spike_counts), Reference(rec)
-    others = by_rate[np.linspace(0, len(by_rate) - 1, max(options.check - 1, 0)).astype(int)]
-    for neuron in [fit.passes.argmax(), *others][: options.check]:
+    others = by_rate[np.linspace(-1, -len(by_rate), options.check).astype(int)]
+    for neuron in list(dict.fromkeys([fit.passes.argmax(), *others]))[: options.check]:
         weights, strength = flat_weights(fit.params)[neuron], fit.strengths["coupling"][neuron]
         print(
             f"neuron {neuron}, with {rec.spike_counts[neuron]} spikes and {fit.passes[neuron]} "

@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 import time
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from benchmarks.reference import DenseProblem, flat_weights
 from neurojax.bases import BSpline, Lags, LogCosine, Polynomial
 from neurojax.core.curvature import SummedGram
 from neurojax.core.objective import Target
-from neurojax.fitting import checkpoint
+from neurojax.fitting import checkpoint, device
 from neurojax.fitting.device import solving
 from neurojax.fitting.fit import bind
 from neurojax.fitting.solver import parts, passes
@@ -61,8 +63,8 @@ def test_weighing_the_spikes_first_gives_the_dense_sums(past, monkeypatch):
     weights = rng.normal(-0.2, 0.3, (5, problem.layout.size)) * problem.layout.free()[neurons]
     inputs = weights, Target(neurons, None, {"dispersion": rng.random(5)})
     monkeypatch.setattr(parts, "coupling_cost", lambda *_: 1.0)
-    with solving(None) as device:
-        each = parts.Parts(problem, device, 2)
+    with solving(None) as settings:
+        each = parts.Parts(problem, settings, 2)
         for function, *rest in [
             (passes.evaluate,),
             (passes.by_cluster, each.blocks(3)),
@@ -98,6 +100,28 @@ def test_a_request_that_cannot_fit_is_refused_with_the_size_it_needs(stored):
     with pytest.raises(ValueError, match=r"at least (\d+MB) .* Raise memory=") as error:
         nj.fit(stored.model, stored.recording, memory="1MB")
     bind(stored.model, stored.recording, error.value.args[0].split()[4])
+
+
+def test_a_small_budget_changes_no_result_and_bounds_the_memory():
+    counts, x = tuned(40_000, 12, rate=0.5)
+    inputs = nj.Linear("x") + nj.History(Lags(2), penalty=RIDGE), binned(counts, x=x)
+    roomy = fit(*inputs)
+    tight, peaks, found = replace(roomy, memory="5MB"), [], []
+    for each in (roomy, roomy, tight):  # the first also compiles, and lists the spikes
+        tracemalloc.start()
+        found.append(nj.time_rescaling(each))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    np.testing.assert_allclose(found[2].p_value, found[1].p_value, rtol=1e-9)
+    np.testing.assert_allclose(*(np.concatenate(test.intervals) for test in found[1:]), atol=1e-9)
+    assert peaks[2] < 0.6 * peaks[1]
+
+
+def test_a_result_that_no_memory_holds_is_refused(stored, monkeypatch):
+    monkeypatch.setattr(device, "_host_memory", lambda: 4e6)
+    for job, size in ((stored.predict, "13MB"), (stored.covariance, "5MB")):
+        with pytest.raises(ValueError, match=f"would take {size}, and this computer has 4MB"):
+            job()
 
 
 def mixed():

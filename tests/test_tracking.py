@@ -14,7 +14,8 @@ import neurojax as nj
 from neurojax import decode
 from neurojax.bases import BSpline, CyclicSpline, Lags
 from neurojax.coding import Code
-from neurojax.decode import Dynamics, evidence, reconstruction, tracking
+from neurojax.decode import Dynamics, evidence
+from neurojax.decode.task import Task
 
 
 def drifting(n, a, rng, width=()):
@@ -43,7 +44,7 @@ def test_the_filter_and_the_smoother_sum_over_every_path(monkeypatch):
         return np.array([np.bincount(at, chances) for at in paths.T]) / chances.sum()
 
     monkeypatch.setattr(evidence, "_RESULTS", 12)  # blocks of four windows, the last one padded
-    monkeypatch.setattr(tracking, "_REMEMBERED", 10)
+    monkeypatch.setattr(Task, "room", 10)
     code = Code(lambda x: jnp.asarray(rates)[x.astype(int)], levels=("a", "b", "c"))
     inputs = code, nj.Recording.from_bins(counts, dt=1)
     filtered = decode.filter(*inputs, prior=prior, dynamics=moves)
@@ -198,7 +199,7 @@ def test_the_reconstruction_is_the_peak_that_scipy_finds(family, monkeypatch):
     given = decode.reconstruct(model, test, prior=(2, autocovariance))
     np.testing.assert_allclose(given.estimate, expected, atol=2e-3)
     np.testing.assert_array_equal(given.actual, x[1350:])
-    monkeypatch.setattr(reconstruction, "_STORED", 0)
+    monkeypatch.setattr(Task, "room", 0)
     assert np.std(decode.reconstruct(model, test).estimate - expected) < 0.1
 
 

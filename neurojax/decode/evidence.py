@@ -14,7 +14,7 @@ from neurojax.data.recording import Recording
 from neurojax.data.windows import Windows
 from neurojax.decode.likelihood import Binned, Likelihood, Summed, Totals
 from neurojax.decode.rest import DIGESTS, Rest, Runaways
-from neurojax.describe.grids import check_size
+from neurojax.fitting.device import Device
 from neurojax.model.binding import numbers_a_bin, power_of_two
 from neurojax.model.families import Bernoulli, Binomial, Gaussian, NegativeBinomial, Poisson
 
@@ -129,5 +129,6 @@ class FitEvidence:
     def _rest(self) -> Rest:
         """With a chunk for each window."""
         longest, layout = np.max(self.windows.stop - self.windows.start), self.encoding.fit.layout
-        check_size("Take a shorter window.", bins=longest, numbers=numbers_a_bin(layout))
+        device, needed = Device.default(self.encoding.fit.memory), 16 * numbers_a_bin(layout)
+        device.check_room(needed * longest, f"windows of {longest:,} bins", "shorter ones")
         return Rest.of(self.encoding, self.rec, self.windows)

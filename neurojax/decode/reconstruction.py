@@ -19,7 +19,7 @@ from neurojax.core.quasi_newton import Status, quasi_newton
 from neurojax.data.checks import is_traced
 from neurojax.data.recording import Recording
 from neurojax.decode.likelihood import Rows, kernel
-from neurojax.decode.rest import Rest, Runaways
+from neurojax.decode.rest import Rest
 from neurojax.decode.results import Estimate
 from neurojax.decode.task import Task
 from neurojax.describe.grids import check_size
@@ -29,7 +29,6 @@ from neurojax.messages import warn
 from neurojax.model.unknowns import Series
 
 _MOST_LAGS, _MOST_PASSES, _MEMORY = 4096, 1000, 8
-_STORED = 2**26  # bins times neurons
 
 
 class Prior(eqx.Module):
@@ -149,7 +148,7 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
         prior = Prior.learned(task.trained, bins.epoch_of(np.arange(len(bins))))
     else:
         prior = Prior.given(prior, len(space))
-    objective, length = _objective(encoding, rec, prior, task.runaways)
+    objective, length = _objective(encoding, rec, prior, task)
     values, status = _minimum(objective, np.zeros((length, len(space))))
     task.runaways.report(rec)
     if not is_traced(status) and status != Status.CONVERGED:
@@ -162,13 +161,13 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
 
 
 def _objective(
-    encoding: Encoding, rec: Recording, prior: Prior, runaways: Runaways
+    encoding: Encoding, rec: Recording, prior: Prior, task: Task
 ) -> tuple[_Objective, int]:
     """And the length of its circle. The bins that filters reach beyond a split are unknown too."""
-    rest = Rest.of(encoding, rec)
+    rest = Rest.of(encoding, rec, encoding.fit.problem.design.scored.shape[1])
     design, chunks = rest.whole, np.arange(rest.whole.capacity)
-    small = design.scored.size * rec.n_neurons <= _STORED
-    stored = runaways.read(rest, None if small else _nothing, chunks)
+    small = design.scored.size * rec.n_neurons <= task.room
+    stored = task.runaways.read(rest, None if small else _nothing, chunks)
     ahead = max(0, *(term.feature.reach[1] for term in encoding.reading))
     bins = np.arange(len(design.signals[0])) + rec.span.start - design.back
     bins = bins.clip(0, min(rec.span.stop + ahead, len(rec.bins)) - 1)

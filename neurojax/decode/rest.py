@@ -19,7 +19,7 @@ from neurojax.data.windows import Windows
 from neurojax.decode.likelihood import Rows, Totals
 from neurojax.fitting.reports import some_units
 from neurojax.messages import warn
-from neurojax.model.binding import CHUNK, stream
+from neurojax.model.binding import stream
 from neurojax.model.families import Family, Gaussian, Poisson
 from neurojax.model.problem import Params, each_neuron
 from neurojax.model.streaming import StreamedDesign
@@ -48,7 +48,7 @@ class Rest(eqx.Module):
     usual: PerNeuron
 
     @classmethod
-    def of(cls, encoding: Encoding, rec: Recording, chunk: int | Windows = CHUNK) -> "Rest":
+    def of(cls, encoding: Encoding, rec: Recording, chunk: int | Windows) -> "Rest":
         model, family = encoding.fit.model, encoding.family
         hidden, attempts = encoding.unknowns.hidden_in(rec), family.attempts_signal
         design, _ = stream(encoding.fit.layout, hidden, attempts, model.drop_edges, chunk)

@@ -20,6 +20,7 @@ from neurojax.data.windows import Windows
 from neurojax.decode.evidence import Evidence, FitEvidence, Reader, totals_in
 from neurojax.decode.likelihood import Direct, Summed, Totals, stimulus
 from neurojax.decode.rest import Runaways
+from neurojax.fitting.device import Device
 from neurojax.fitting.result import Fit
 from neurojax.messages import listing
 from neurojax.model.families import Poisson
@@ -75,6 +76,11 @@ class Task:
             return Windows.of(self.responses, self.window)
         rows = np.arange(len(self.responses))
         return Windows(rows, rows + 1, 0 * rows)
+
+    @property
+    def room(self) -> float:
+        """How many numbers may be kept, to save making them again."""
+        return Device.default(self.encoding and self.encoding.fit.memory).memory / 8 / 6
 
     @property
     def opens(self) -> Bool[np.ndarray, " window"]:

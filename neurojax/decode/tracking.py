@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
 from neurojax.core import state_space
 from neurojax.core.state_space import Chain, Normal
@@ -22,8 +22,6 @@ from neurojax.decode.likelihood import Likelihood
 from neurojax.decode.results import GaussianPosterior, GridPosterior
 from neurojax.decode.task import Task
 from neurojax.fitting.device import exact_unless_traced, traced
-
-_REMEMBERED = 2**26  # numbers; a smoother filters any earlier windows again
 
 
 @exact_unless_traced
@@ -82,7 +80,7 @@ def _on_grid(on: OnAGrid, prior: Any, dynamics: Any, smooth: bool) -> GridPoster
         return _summary(beliefs, ml, on.coordinates, on.keep)
 
     backward = Partial(state_space.backward, chain) if smooth else None
-    return on.result(_sweep(on.blocks, on.task.opens, chain.prior, forward, backward, kept))
+    return on.result(_sweep(on.blocks, on.task, chain.prior, forward, backward, kept))
 
 
 @eqx.filter_jit
@@ -137,7 +135,7 @@ def gaussian_filter(
 
     blocks = task.evidence(space).blocks(len(space) ** 2)
     backward = Partial(state_space.gaussian_backward, linear) if smooth else None
-    mean, covariance = _sweep(blocks, task.opens, start, forward, backward, lambda kept, _: kept)
+    mean, covariance = _sweep(blocks, task, start, forward, backward, lambda kept, _: kept)
     task.runaways.report(rec)
     return GaussianPosterior(space, task.times, task.actual(space), space.wrapped(mean), covariance)
 
@@ -149,13 +147,17 @@ def _gaussian_forward(likelihood: Likelihood, *inputs: Any) -> Normal:
 
 def _sweep(
     blocks: list[Block],
-    opens: Bool[np.ndarray, " window"],
+    task: Task,
     belief: Any,
     forward: Callable[[Block, Any, Any], tuple[Any, Any]],
     backward: Partial | None,
     kept: Callable[[Any, Any], Any],
 ) -> Any:
-    """Filter the blocks in turn; then, if there is a `backward`, smooth them in reverse."""
+    """Filter the blocks in turn; then, if there is a `backward`, smooth them in reverse.
+
+    The earlier blocks, if there is no room for their beliefs, are then filtered again.
+    """
+    opens = task.opens
     gathered, befores, results = Gathered(len(opens)), [], {}
     numbers = sum(part.size for part in jax.tree.leaves(belief))
     for i, block in enumerate(blocks):
@@ -164,7 +166,7 @@ def _sweep(
         belief = jax.block_until_ready(_row(result[0], block.length - 1))
         if backward is None:
             gathered.put(block, kept(*result))
-        elif (len(opens) - block.windows.stop) * numbers < _REMEMBERED:
+        elif (len(opens) - block.windows.stop) * numbers < task.room:
             results[i] = result
     closes = np.append(opens[1:], True)
     for i, block in reversed(list(enumerate(blocks))) if backward else ():

@@ -202,13 +202,13 @@ class Device:
         precision = "BF16_BF16_F32_X3" if fast else "highest"
         return cls(budget, limit, 32, precision, 2**15, mesh=mesh)
 
-    def check_room(self, needed: float, what: str) -> None:
-        """Refuse a job that cannot be done in the memory."""
+    def check_room(self, needed: float, what: str, less: str) -> None:
+        """Refuse a job that cannot be done in the memory. `less` is what would make it smaller."""
         if needed > self.limit:
             cure = "Raise memory=" if self.limit == self.memory else "Use a larger machine"
             raise ValueError(
                 f"It takes at least {_in_words(needed)} to work on {what}, and there is "
-                f"{_in_words(self.limit)}. {cure}, or take fewer neurons or functions."
+                f"{_in_words(self.limit)}. {cure}, or take {less}."
             )
 
     def chunk(self, numbers_a_bin: int) -> int:
@@ -224,6 +224,15 @@ def solving(memory: str | float | None, mesh: Mesh | None = None) -> Iterator[De
     """The device, under the settings that a solver needs."""
     with exact_arithmetic(), quiet_blas():
         yield Device.default(memory, mesh)
+
+
+def check_result(n_values: float, what: str, cure: str) -> None:
+    """Refuse a float64 result that this computer cannot hold."""
+    if 8 * n_values > _host_memory():
+        raise ValueError(
+            f"{what} would take {_in_words(8 * n_values)}, and this computer has "
+            f"{_in_words(_host_memory())}. {cure}"
+        )
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from neurojax.core.laws import Law
 from neurojax.core.objective import where_scored
 from neurojax.fitting.device import (
     Device,
+    check_result,
     compiled,
     exact_arithmetic,
     in_threads,
@@ -196,10 +197,23 @@ def predict(
     problem: Problem, params: Params, fitted: Bool[np.ndarray, " neuron"]
 ) -> Float[np.ndarray, "time neuron"]:
     """The expected response in each bin; NaN for a neuron with no fit."""
-    with exact_arithmetic():
-        means = np.asarray(_predict(problem.design, problem.family, params))[problem.rows]
-    means[:, ~fitted] = np.nan
+    rows, size = np.asarray(problem.rows), problem.design.scored.shape[1]
+    cure = "Take a part of the recording, as from rec.split."
+    check_result(len(rows) * len(fitted), f"{len(rows):,} bins of {len(fitted):,} neurons", cure)
+    means, scored = np.empty((len(rows), len(fitted))), problem.scored
+
+    def keep(chunks: range, found: Float[np.ndarray, "chunk neuron time"]) -> None:
+        bins = slice(*np.searchsorted(rows, [chunks.start * size, chunks.stop * size]))
+        chunk, place = np.divmod(rows[bins] - chunks.start * size, size)
+        means[bins] = found[chunk, :, place]
+
+    by_chunks(problem, params, _mean, keep)
+    means[~scored], means[:, ~fitted] = np.nan, np.nan
     return means
+
+
+def _mean(family: Family, rows: Chunk, predictor: Array, _: Params) -> Array:
+    return family.mean(predictor, rows.attempts)
 
 
 class Median:

@@ -99,9 +99,8 @@ def bind(model: GLM, rec: Recording, memory: str | float | None) -> Problem:
     if not isinstance(model, GLM):
         raise TypeError(f"Pass GLM(terms), then the recording; got {type(model).__name__} first.")
     device, layout = Device.default(memory), model.freeze(rec)
-    device.check_room(
-        least_memory(layout), f"{layout.size:,} weights for each of {rec.n_neurons:,} neurons"
-    )
+    what = f"{layout.size:,} weights for each of {rec.n_neurons:,} neurons"
+    device.check_room(least_memory(layout), what, "fewer neurons or functions")
     chunk = device.chunk(numbers_a_bin(layout))
     return model.bind(rec, replace(layout, alignment=device.alignment), chunk)
 

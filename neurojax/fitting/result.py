@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from neurojax.data.recording import Recording
 from neurojax.fitting import curves, evaluation, reports
 from neurojax.fitting.curves import Curve
-from neurojax.fitting.device import Device
+from neurojax.fitting.device import Device, check_result
 from neurojax.fitting.information import Informer, Method
 from neurojax.fitting.posterior import Posterior, posteriors
 from neurojax.fitting.solver.solve import Solution
@@ -154,6 +154,8 @@ class Fit:
     ) -> Float[np.ndarray, "neuron weight weight"]:
         """Of the named terms' weights, flattened and side by side; by default, of every term's."""
         where = self.layout.indices(*names)
+        cure = "Name a narrow term, or take each neuron's in turn from fit.posteriors()."
+        check_result(len(self.unit_ids) * len(where) ** 2, "These covariances", cure)
         covariances = np.empty((len(self.unit_ids), len(where), len(where)))
         for into, posterior in zip(covariances, self.posteriors(information, cluster), strict=True):
             unknown = 0 * posterior.variances[where]
@@ -227,7 +229,8 @@ class Fit:
 
     def rate(self, rec: Recording | None = None) -> Float[np.ndarray, "time neuron"]:
         """`predict`, in spikes a second."""
-        return self.predict(rec) / self.recording.dt
+        means = self.predict(rec)
+        return np.divide(means, self.recording.dt, out=means)
 
     def filter(self, name: str) -> Curve:
         """A filter, history, coupling or peristimulus term against time in seconds.

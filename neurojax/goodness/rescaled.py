@@ -6,7 +6,7 @@ happen to be long are not lost, however short the trials.
 
 import zlib
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +27,7 @@ from neurojax.model.problem import Params, Problem
 from neurojax.model.segments import Intervals
 
 _MARKED = 2000  # of a neuron's intervals, at the least, if it has so many
+_BYTES_A_SPIKE = 120
 
 
 class Rescaled(NamedTuple):
@@ -54,14 +55,34 @@ def _uniforms(keys: np.ndarray, seed: int) -> Float[np.ndarray, " key"]:
     return np.random.default_rng([seed, salt]).random(len(keys))
 
 
-def of_counts(problem: Problem, params: Params, rec: Recording, seed: int) -> Rescaled:
+def of_counts(
+    problem: Problem, params: Params, rec: Recording, seed: int, memory: float
+) -> Rescaled:
+    """For as many neurons at a time as have room for their spikes."""
+    edges, scored = rec.points.edges, problem.scored
+    shares = edges[:-1] // max(memory / 2 // _BYTES_A_SPIKE, 1)
+    groups = list(pairwise(np.flatnonzero(np.diff(shares, prepend=-1, append=-1))))
+
+    def of_group(first: int, stop: int) -> Rescaled:
+        kept, own = np.zeros(edges[-1], dtype=bool), np.s_[edges[first] : edges[stop]]
+        kept[own] = scored[rec.points.bins[own] - rec.span.start]
+        return _of_points(problem, params, rec.points.only(kept), rec.span.start, seed)
+
+    if len(groups) == 1:
+        return of_group(*groups[0])
+    intervals, each_edges, marked, marks, known = zip(*starmap(of_group, groups), strict=True)
+    marked = tuple(map(np.add, marked, np.cumsum([0, *map(len, intervals[:-1])])))
+    joined = map(np.concatenate, (intervals, marked, marks))
+    return Rescaled(next(joined), sum(each_edges), *joined, known[0])
+
+
+def _of_points(problem: Problem, params: Params, points: Points, start: int, seed: int) -> Rescaled:
     """A binned model is exactly one in continuous time, with its spikes uniform in their bins.
 
     After `j` spikes and a share `s` of a bin, the intensity is `mean (1 + a j) / (1 + a mean s)`,
     where `a` is the family's dispersion. The spikes are placed at random, with a fixed seed.
     """
-    points = rec.points.only(problem.scored[rec.points.bins - rec.span.start])
-    bins, edges, marked = points.bins - rec.span.start, points.edges, _marked(points.edges)
+    bins, edges, marked = points.bins - start, points.edges, _marked(points.edges)
     (before, mean, *dispersions), columns = _at_spikes(problem, params, points, bins, marked)
     dispersion, slopes = dispersions[0] if dispersions else None, columns[0]
     elapsed, intervals = np.empty((2, len(bins)))

@@ -15,7 +15,7 @@ from neurojax.data.arrays import whole_number
 from neurojax.data.points import grid_step
 from neurojax.data.recording import Recording
 from neurojax.fitting import evaluation
-from neurojax.fitting.device import in_threads, quiet_blas
+from neurojax.fitting.device import Device, in_threads, quiet_blas
 from neurojax.fitting.interval_fit import IntervalFit
 from neurojax.fitting.result import Fit
 from neurojax.goodness import kolmogorov, rescaled
@@ -144,7 +144,9 @@ def time_rescaling(
         )
     problem, rec = fit.bind(rec), fit.recording if rec is None else rec
     if problem.segments is None:
-        found = rescaled.of_counts(problem, fit.params, rec, seed)
+        found = rescaled.of_counts(
+            problem, fit.params, rec, seed, Device.default(fit.memory).memory
+        )
     else:
         law, in_bins, intervals = evaluation.rescaled_intervals(problem, fit.params)
         steps = intervals.all.lengths / in_bins.all.lengths.clip(1e-12) * rec.resolution / rec.dt
