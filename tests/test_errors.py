@@ -317,6 +317,7 @@ def test_columns_that_are_collinear_for_one_unit_only():
 
 
 @pytest.mark.parametrize("family", [nj.Poisson(), nj.NegativeBinomial(), nj.Gaussian()])
+@pytest.mark.slow
 def test_silent_and_unobserved_units_spoil_no_statistic_of_the_others(family):
     counts, x = tuned(1500)
     terms = nj.Smooth("x", BSpline(5)) + nj.Coupling(Lags(2))

@@ -28,6 +28,7 @@ def blank(n_neurons, trial=2400, **signals):
         (nj.Renewal("gamma"), {"shape": 3.0}),
     ],
 )
+@pytest.mark.slow
 def test_refitting_recovers_the_weights_within_their_intervals(family, extra):
     truth = {"intercept": -0.7, "x": 0.4, "history": np.array([-0.5, -0.2]), **extra}
     model = nj.GLM(nj.Linear("x") + nj.History(Lags(2)), family)
