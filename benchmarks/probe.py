@@ -16,7 +16,7 @@ import neurojax as nj
 from benchmarks.measures import gigabytes, product_rate, timed
 from benchmarks.reference import flat_weights
 
-DT, RIDGE = 0.001, 1.0
+DT = 0.001
 BASIS = nj.bases.LogCosine(3, span=0.05)
 
 
@@ -45,11 +45,10 @@ def population(n_neurons, seconds, seed):
     return spikes
 
 
-def model(chosen=False):
-    ridge = nj.Ridge(RIDGE)
-    return nj.GLM(
-        nj.History(BASIS, penalty=ridge) + nj.Coupling(BASIS, penalty="auto" if chosen else ridge)
-    )
+def model(defaults=False):
+    """With `defaults`, history has no penalty and the coupling's strengths are chosen."""
+    options = {} if defaults else {"penalty": nj.Ridge(1.0)}
+    return nj.GLM(nj.History(BASIS, **options) + nj.Coupling(BASIS, **options))
 
 
 class Reference:
@@ -68,13 +67,13 @@ class Reference:
         ahead = signal.oaconvolve(v[::-1, None], self.kernel, axes=0)[: len(v)][::-1]
         return np.append(self.counts.T @ ahead, v.sum())
 
-    def gap(self, neuron, w, strength):
+    def gap(self, neuron, w, strength, own_strength):
         """How far the objective at `w` is above the least, which Newton's method finds."""
         y, ridge = (
             self.counts[:, [neuron]].toarray().ravel(),
             np.append(np.full(len(w) - 1, strength), 0),
         )
-        ridge[3 * neuron : 3 * neuron + 3] = RIDGE
+        ridge[3 * neuron : 3 * neuron + 3] = own_strength
 
         def objective(w):
             predictor = self.times(w)
@@ -116,7 +115,7 @@ def main():
     parser.add_argument("--neurons", type=int, default=831)
     parser.add_argument("--minutes", type=float, default=41)
     parser.add_argument("--memory", help='as for nj.fit, such as "1GB"')
-    parser.add_argument("--chosen", action="store_true", help="choose the coupling's strengths")
+    parser.add_argument("--defaults", action="store_true", help="the default penalties")
     parser.add_argument("--warm", action="store_true", help="time a second fit too")
     parser.add_argument("--after", action="store_true", help="time scoring, rescaling and more")
     parser.add_argument("--check", type=int, default=3, help="neurons, the slowest among them")
@@ -127,7 +126,7 @@ def main():
 
     started = time.perf_counter()
     rec = nj.Recording.from_spikes(spikes, dt=DT, epochs=[(0, seconds)])
-    fit = nj.fit(model(options.chosen), rec, memory=options.memory)
+    fit = nj.fit(model(options.defaults), rec, memory=options.memory)
     cold, peak, rate = time.perf_counter() - started, gigabytes("VmHWM"), product_rate()
     bare = 4 * rec.n_bins * (3 * rec.n_neurons + 1) * rec.n_neurons / rate
     print(rec)
@@ -144,17 +143,18 @@ def main():
         jobs["score"] = fit.score
         jobs["time_rescaling"] = lambda: nj.time_rescaling(fit)
         jobs["simulate"] = lambda: nj.simulate(fit)
-        jobs["one neuron's Hessian"] = lambda: next(fit.posteriors())
+        jobs["the first batch of Hessians"] = lambda: next(fit.posteriors())
     for name, job in jobs.items():
         (taken,) = timed(job, 1)[1]
         print(f"{name}: {taken:.1f} s; the peak is now {gigabytes('VmHWM'):.2f} GB", flush=True)
     by_rate, reference = np.argsort(rec.spike_counts), Reference(rec)
     others = by_rate[np.linspace(-1, -len(by_rate), options.check).astype(int)]
     for neuron in list(dict.fromkeys([fit.passes.argmax(), *others]))[: options.check]:
-        weights, strength = flat_weights(fit.params)[neuron], fit.strengths["coupling"][neuron]
+        strengths = fit.strengths["coupling"][neuron], 0 if options.defaults else 1
+        gap = reference.gap(neuron, flat_weights(fit.params)[neuron], *strengths)
         print(
             f"neuron {neuron}, with {rec.spike_counts[neuron]} spikes and {fit.passes[neuron]} "
-            f"passes, is {reference.gap(neuron, weights, strength):.5f} nats from its optimum",
+            f"passes, is {gap:.5f} nats from its optimum",
             flush=True,
         )
 

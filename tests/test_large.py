@@ -24,7 +24,7 @@ from neurojax.core.objective import Target
 from neurojax.fitting import checkpoint, device
 from neurojax.fitting.device import solving
 from neurojax.fitting.fit import bind
-from neurojax.fitting.solver import parts, passes
+from neurojax.fitting.solver import descent, parts, passes, weighed
 from neurojax.fitting.solver.journal import Scope
 
 slow = pytest.mark.slow
@@ -70,11 +70,11 @@ def test_weighing_the_spikes_first_gives_the_dense_sums(past, monkeypatch):
             (passes.by_cluster, each.blocks(3)),
             (passes.hessian, SummedGram(1, 4), "convex"),
         ]:
-            weighed, dense = (
+            quick, dense = (
                 passes.total_over(each.for_tasks(float, columns=n), function, *inputs, *rest)
                 for n in (1, None)
             )
-            for found, expected in zip(weighed, dense, strict=True):
+            for found, expected in zip(quick, dense, strict=True):
                 if np.shape(found)[-1:] == weights.shape[1:] and function is not passes.hessian:
                     free = problem.layout.free()[neurons]
                     found, expected = (np.moveaxis(x, 0, -2) * free for x in (found, expected))
@@ -85,6 +85,8 @@ def test_weighing_the_spikes_first_gives_the_dense_sums(past, monkeypatch):
 @pytest.mark.parametrize("cost", [None, 1.0], ids=["dense", "weighed"])
 def test_a_streamed_fit_is_the_stored_one_and_the_optimum(stored, cost, monkeypatch):
     monkeypatch.setattr(parts, "coupling_cost", lambda *_: cost)
+    monkeypatch.setattr(descent, "_WORTH_COMPILING", 0)  # as at a large size
+    monkeypatch.setattr(weighed, "_LEAST_CHUNKS", 16)
     streamed = nj.fit(stored.model, stored.recording, memory="10MB")
     assert set(streamed.status) == {"converged"}
     np.testing.assert_allclose(objective(streamed), objective(stored), atol=0.01, rtol=0)
@@ -93,7 +95,7 @@ def test_a_streamed_fit_is_the_stored_one_and_the_optimum(stored, cost, monkeypa
         assert dense.objective(n, weights[n]) - dense.optimum(n, weights[n]) < 0.01
     far = weights[0] + 0.02  # the benchmark's own reference measures the same gap
     gap = dense.objective(0, far) - dense.optimum(0, far)
-    assert probe.Reference(stored.recording).gap(0, far, 1.0) == pytest.approx(gap, abs=1e-3)
+    assert probe.Reference(stored.recording).gap(0, far, 1.0, 1.0) == pytest.approx(gap, abs=1e-3)
 
 
 def test_a_request_that_cannot_fit_is_refused_with_the_size_it_needs(stored):

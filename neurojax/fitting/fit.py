@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 import optax
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.checkpoint import Checkpoint, identity
 from neurojax.fitting.device import Device, solving
 from neurojax.fitting.folds import choose_sparse
+from neurojax.fitting.guess import guess_from
 from neurojax.fitting.joining import Share, merged
 from neurojax.fitting.placement import Placement
 from neurojax.fitting.result import Fit
@@ -70,7 +72,7 @@ def fit(
                 f"Term {sparse[0]!r} has a penalty with exact zeros, which no Optax optimizer "
                 "reaches. Leave out optimizer=."
             )
-        guess = None if start is None else _guess(start, rec, problem.layout)
+        guess = None if start is None else guess_from(start, rec, problem.layout)
         wanted = _wanted(rec, targets)
         if placement.n_processes > 1:
             found = placement.gather(identity(model, rec, problem, wanted))
@@ -78,13 +80,10 @@ def fit(
                 raise ValueError("Every process must be given the same model, data and targets.")
             checkpoint = checkpoint and f"{checkpoint}.{placement.rank}"
         mine = placement.share(wanted)
-        kept = (
-            None
-            if checkpoint is None
-            else Checkpoint(checkpoint, identity(model, rec, problem, mine))
-        )
+        if checkpoint is not None:
+            checkpoint = Checkpoint(checkpoint, identity(model, rec, problem, mine))
         with _bar(progress if placement.rank == 0 else False, mine.sum()) as bar:
-            options = optimizer, max_passes and int(max_passes), Scope(mine, bar), guess, kept
+            options = optimizer, max_passes and int(max_passes), Scope(mine, bar), guess, checkpoint
             result = fit_problem(model, rec, problem, memory, *options, placement.mesh)
     if placement.n_processes > 1:
         solution = merged(result.solution, placement.gather(Share.of(result.solution)))
@@ -145,35 +144,10 @@ def _wanted(rec: Recording, targets: Any) -> Bool[np.ndarray, " neuron"]:
     return np.array(list(map(set(ids).__contains__, rec.unit_ids)))
 
 
-def _guess(start: Fit, rec: Recording, layout: Layout) -> Float[np.ndarray, "neuron weight"]:
-    """An earlier fit's weights, in this layout; NaN where it has none to offer."""
-    if not isinstance(start, Fit):
-        raise TypeError(f"start must be an earlier Fit; got {type(start).__name__}.")
-    places = {unit: i for i, unit in enumerate(start.unit_ids)}
-    rows = np.array([places.get(unit, -1) for unit in rec.unit_ids])
-    known = np.where(start.solution.identification.unbounded, np.nan, start.solution.weights)
-    known[start.solution.idle] = np.nan
-    known = np.pad(known, ((0, 1), (0, 0)), constant_values=np.nan)[rows]
-    guess, before = np.full((len(rows), layout.size), np.nan), start.layout
-    guess[:, 0] = known[:, 0]
-    for term in (term for term in layout.weighted if term.name in before.slices):
-        weights = known[:, before.slices[term.name]].reshape(-1, *before[term.name].shape)
-        if term.role == before[term.name].role == "coupling":
-            weights = np.where(rows[:, None] < 0, np.nan, weights[..., rows, :])
-        if weights.shape[1:] == term.shape:
-            guess[:, layout.slices[term.name]] = weights.reshape(len(rows), -1)
-    if np.isnan(guess).all():
-        raise ValueError(
-            f"start has fitted none of these units. Its ids are {listing(start.unit_ids)}, and the "
-            f"recording's {listing(rec.unit_ids)}."
-        )
-    return guess
-
-
 def _bar(progress: bool | None, total: int) -> Any:
+    if not (sys.stderr and sys.stderr.isatty() if progress is None else progress):
+        return contextlib.nullcontext()
     from tqdm import tqdm
 
-    hidden = None if progress is None else not progress
     layout = "{desc}: {n_fmt}/{total_fmt} neurons |{bar}| {elapsed}{postfix}"
-    delay = 0 if progress else 2
-    return tqdm(None, "Fitting", total, disable=hidden, delay=delay, miniters=0, bar_format=layout)
+    return tqdm(None, "Fitting", total, delay=0 if progress else 2, miniters=0, bar_format=layout)

@@ -25,7 +25,7 @@ DOUBTFUL = len(Status)  # converged, but along a direction too flat for the stag
 
 _STEP_COST = 0.05  # of a slot, finished or not, against a pass for one neuron
 _REACH = 5.0  # how far a step may go along a column with no curvature, on the link's scale
-_WARINESS = 100.0
+_WARINESS = 100.0  # what a tolerance is divided by, if earlier steps may have been slow
 _WORTH_COMPILING = 1.5e8  # idle slots times weights squared, for steps on fewer slots
 
 
@@ -83,9 +83,8 @@ def descend(
                 due, interval = due + interval, interval * stage.growth
                 slots.refresh(running)
             outcome.passes[group[running]] += 1
-            status = slots.step(stage.tolerance_at(count) / (_WARINESS if wary else 1))[
-                : len(group)
-            ]
+            tolerance = stage.tolerance_at(count) / (_WARINESS if wary else 1)
+            status = slots.step(tolerance)[: len(group)]
             running = np.flatnonzero(status == Status.RUNNING)
             watch.scope.show(outcome, len(running), waiting)
             if not running.size or spent > stage.budget:
@@ -94,10 +93,8 @@ def descend(
                 slots.report(outcome, group, status if stage.decides else Status.RUNNING)
                 journal.save(group, slots.states)
             fewer = min(size for size in stage.batches if size >= len(running))
-            if (
-                not room
-                and (len(slots.weights) - fewer) * outcome.weights.shape[1] ** 2 > _WORTH_COMPILING
-            ):
+            waste = (len(slots.weights) - fewer) * outcome.weights.shape[1] ** 2
+            if not room and waste > _WORTH_COMPILING:
                 slots.conclude(outcome, group, status)
                 slots.keep(passes.padded(running, fewer))
                 group, status, running = group[running], status[running], np.arange(len(running))
@@ -163,18 +160,7 @@ class _Slots:
 
     def keep(self, slots: Int[np.ndarray, " kept"]) -> None:
         """Drop the others."""
-        names = (
-            "targets",
-            "weights",
-            "loss",
-            "hessians",
-            "metrics",
-            "states",
-            "fresh",
-            "flat",
-            "never",
-        )
-        for name in names:
+        for name in "targets weights loss hessians metrics states fresh flat never".split():  # noqa: SIM905
             setattr(self, name, passes.rows_of(jax.device_get(getattr(self, name)), slots))
         task = passes.rows_of(jax.device_get(self.objectives.task), slots)
         self.objectives = self.objectives._replace(task=jax.device_put(task))

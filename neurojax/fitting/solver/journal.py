@@ -83,15 +83,13 @@ class Journal:
         saved = self._saved
         if "group" not in saved or self.stage != saved["stage"]:
             return not saved.get("ended")
-        fits = (
-            isinstance(states, QuasiNewtonState)
-            and states.moves.shape[1] == saved["moves"].shape[1]
-        )
-        if fits := fits and np.array_equal(saved["frame"], self._frame()):
-            _, slots, rows = np.intersect1d(group, saved["group"], return_indices=True)
-            for name in _LEARNED:
-                getattr(states, name)[slots] = saved[name][rows]
-        return fits
+        alike = np.shape(getattr(states, "moves", ()))[1:] == saved["moves"].shape[1:]
+        if not (alike and np.array_equal(saved["frame"], self._frame())):
+            return False
+        _, slots, rows = np.intersect1d(group, saved["group"], return_indices=True)
+        for name in _LEARNED:
+            getattr(states, name)[slots] = saved[name][rows]
+        return bool(group[0] >= saved["group"][0])  # an earlier task was in an earlier group
 
     def forget(self) -> None:
         """Once the stage that was under way is over."""

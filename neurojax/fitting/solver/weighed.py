@@ -39,10 +39,9 @@ def weighed_cost(design: StreamedDesign) -> float:
     if not (plain and isinstance(spikes, Spikes)) or layout.learned or layout.alignment > 1:
         return float("inf")
     n_lags, n_functions = term.feature.kernel.shape  # type: ignore[union-attr]
-    per_bin = np.searchsorted(spikes.bins, Spikes.NEVER) / (
-        design.n_chunks * design.scored.shape[1]
-    )
-    size = min(_BLOCK, design.scored.shape[1] // design.blocks.start.shape[1])
+    chunk = design.scored.shape[1]
+    per_bin = np.searchsorted(spikes.bins, Spikes.NEVER) / design.n_chunks / chunk
+    size = min(_BLOCK, chunk // design.blocks.start.shape[1])
     return float(n_functions * (5 * (n_lags + size) * (_BLOCK / size) ** 0.5 + _ROW * per_bin))
 
 
@@ -210,11 +209,10 @@ class WeighedLoss(eqx.Module):
         """Over a range of the whole design's rows; with the number that are scored."""
         batch, merge = jnp.arange(len(weights)), self.merges
         layout, narrow, wide = self._split(weights, targets, merge)
-
         extra = {name: x.astype(wide.dtype) for name, x in (targets.extra or {}).items()}
 
         def add(index: Array, totals: tuple[Array, ...]) -> tuple[Array, ...]:
-            """Time comes first here, as it does in the coupling: transposing costs a third more."""
+            """Time comes first here, as it does in the coupling, so that nothing is transposed."""
 
             def rows_of(target: Target) -> Chunk:
                 rows = self._narrow(layout, index, target).of(*target[:2])
