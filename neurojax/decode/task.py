@@ -80,7 +80,7 @@ class Task:
     @property
     def room(self) -> float:
         """How many numbers may be kept, to save making them again."""
-        return Device.default(self.encoding and self.encoding.fit.memory).memory / 8 / 6
+        return Device.default(self.encoding.fit.memory if self.encoding else None).memory / 8 / 6
 
     @property
     def opens(self) -> Bool[np.ndarray, " window"]:

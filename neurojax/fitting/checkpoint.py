@@ -75,7 +75,7 @@ class Checkpoint:
         started, partial = time.monotonic(), self._path.with_name(self._path.name + ".partial")
         try:
             with partial.open("wb") as file:
-                np.savez(file, **arrays | self._identity)
+                np.savez(file, allow_pickle=False, **arrays | self._identity)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(self._path)

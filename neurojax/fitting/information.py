@@ -100,7 +100,7 @@ class Informer:
         """One pass for the Hessians, and one for the gradients."""
         if self._skipped[neurons].all():
             size, n = self._position.shape[1], len(self._clusters.starts)
-            shapes = (size, size), (n, size), n, len(self._targets.extra or ())
+            shapes: Any = (size, size), (n, size), n, len(self._targets.extra or ())
             return [Information(*map(np.zeros, shapes))] * len(neurons)
         batch = passes.padded(np.array(neurons), self._size)
         inputs = self._position[batch], passes.rows_of(self._targets, batch)

@@ -61,7 +61,7 @@ def of_counts(
     """For as many neurons at a time as have room for their spikes."""
     edges, scored = rec.points.edges, problem.scored
     shares = edges[:-1] // max(memory / 2 // _BYTES_A_SPIKE, 1)
-    groups = list(pairwise(np.flatnonzero(np.diff(shares, prepend=-1, append=-1))))
+    groups = list(pairwise(np.flatnonzero(np.diff(shares, prepend=-1, append=-1)).tolist()))
 
     def of_group(first: int, stop: int) -> Rescaled:
         kept, own = np.zeros(edges[-1], dtype=bool), np.s_[edges[first] : edges[stop]]
@@ -70,10 +70,14 @@ def of_counts(
 
     if len(groups) == 1:
         return of_group(*groups[0])
-    intervals, each_edges, marked, marks, known = zip(*starmap(of_group, groups), strict=True)
-    marked = tuple(map(np.add, marked, np.cumsum([0, *map(len, intervals[:-1])])))
-    joined = map(np.concatenate, (intervals, marked, marks))
-    return Rescaled(next(joined), sum(each_edges), *joined, known[0])
+    parts = list(starmap(of_group, groups))
+    before = np.cumsum([0, *(len(part.intervals) for part in parts)])
+    return parts[0]._replace(
+        intervals=np.concatenate([part.intervals for part in parts]),
+        edges=np.sum([part.edges for part in parts], axis=0),
+        marked=np.concatenate([part.marked + before[i] for i, part in enumerate(parts)]),
+        marks=np.concatenate([part.marks for part in parts]),
+    )
 
 
 def _of_points(problem: Problem, params: Params, points: Points, start: int, seed: int) -> Rescaled:
