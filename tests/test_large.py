@@ -98,10 +98,11 @@ def test_a_streamed_fit_is_the_stored_one_and_the_optimum(stored, cost, monkeypa
     assert probe.Reference(stored.recording).gap(0, far, 1.0, 1.0) == pytest.approx(gap, abs=1e-3)
 
 
-def test_a_request_that_cannot_fit_is_refused_with_the_size_it_needs(stored):
+def test_a_request_that_cannot_fit_is_refused_with_the_size_it_needs():
+    inputs = probe.model(), small_probe(200, 5)
     with pytest.raises(ValueError, match=r"at least (\d+MB) .* Raise memory=") as error:
-        nj.fit(stored.model, stored.recording, memory="1MB")
-    bind(stored.model, stored.recording, error.value.args[0].split()[4])
+        nj.fit(*inputs, memory="10MB")
+    assert bind(*inputs, error.value.args[0].split()[4]).layout.size == 604
 
 
 def test_a_small_budget_changes_no_result_and_bounds_the_memory():

@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _CPU_MEMORY = 4e9  # more gains little, and a cluster's job may own a small part of its machine
+_NEGLIGIBLE = 16e6  # bytes, beside what JAX itself takes
 _MOST_THREADS = 8
 
 # Tuning Triton's products is most of a cold fit on a GPU, and gains a tenth. The CPU accepts the
@@ -204,7 +205,7 @@ class Device:
 
     def check_room(self, needed: float, what: str, less: str) -> None:
         """Refuse a job that cannot be done in the memory. `less` is what would make it smaller."""
-        if needed > self.limit:
+        if needed > max(self.limit, _NEGLIGIBLE):
             cure = "Raise memory=" if self.limit == self.memory else "Use a larger machine"
             raise ValueError(
                 f"It takes at least {_in_words(needed)} to work on {what}, and there is "
