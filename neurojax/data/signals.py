@@ -1,5 +1,6 @@
 """Covariates at their own rates, and how each kind is brought onto the bins."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal, get_args
@@ -103,6 +104,11 @@ class Track:
             period=signal.period or 2 * np.pi,
             max_gap=signal.max_gap,
         )
+
+    @property
+    def width(self) -> int:
+        """The number of channels."""
+        return math.prod(self.values.shape[1:])
 
     @property
     def turn(self) -> float | None:

@@ -171,9 +171,8 @@ class _Refiner(eqx.Module):
 
     @classmethod
     def of(cls, grid: Grid, prior: Any, chances: Any) -> "_Refiner":
-        weights = not callable(prior) and not isinstance(prior, str | None)
-        if isinstance(prior, str) and prior == "occupancy":
-            weights = True
+        named = isinstance(prior, str | None)
+        weights = prior == "occupancy" if named else not callable(prior)
         if weights and (is_traced(chances) or np.ptp(chances[chances > 0])):
             raise ValueError(
                 "refine=True needs the prior between the grid points too. Give it as a density "

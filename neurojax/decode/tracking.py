@@ -157,7 +157,7 @@ def _sweep(
 
     The earlier blocks, if there is no room for their beliefs, are then filtered again.
     """
-    opens = task.opens
+    opens, room = task.opens, task.room
     gathered, befores, results = Gathered(len(opens)), [], {}
     numbers = sum(part.size for part in jax.tree.leaves(belief))
     for i, block in enumerate(blocks):
@@ -166,7 +166,7 @@ def _sweep(
         belief = jax.block_until_ready(_row(result[0], block.length - 1))
         if backward is None:
             gathered.put(block, kept(*result))
-        elif (len(opens) - block.windows.stop) * numbers < task.room:
+        elif (len(opens) - block.windows.stop) * numbers < room:
             results[i] = result
     closes = np.append(opens[1:], True)
     for i, block in reversed(list(enumerate(blocks))) if backward else ():

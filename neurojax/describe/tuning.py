@@ -67,7 +67,7 @@ def tuning_curve(
     """
     rec = as_recording(rec)
     names: Sequence[Any] = signal if isinstance(signal, list | tuple) else [signal]
-    trains, widths = trains_of(rec), [math.prod(track_of(rec, s).values.shape[1:]) for s in names]
+    trains, widths = trains_of(rec), [track_of(rec, s).width for s in names]
     if not 0 < (n := sum(widths)) <= _MOST_AXES:
         raise ValueError(
             f"Signal {signal!r} has {n} channels; a tuning curve takes 1 to {_MOST_AXES}. Make a "

@@ -18,10 +18,8 @@ from neurojax.model.glm import GLM
 from neurojax.model.problem import Problem
 
 _FORMAT = 1
-_SECONDS, _SLOWDOWN = (
-    5.0,
-    20,
-)  # between writes: at least so long, and so many times a write's length
+_SECONDS = 5.0  # the least time between writes
+_SLOWDOWN = 20  # the same, in lengths of a write
 
 
 def digest(*parts: Any) -> str:

@@ -35,7 +35,7 @@ class Source:
         track = rec.track(name)
         if track.levels is None and not (condition and track.discrete):
             return cls((name,), track.values.shape[1:])
-        if math.prod(track.values.shape[1:]) != 1:
+        if track.width != 1:
             raise ValueError(f"Signal {name!r} is a condition, so it needs one label a bin.")
         codes = np.unique(rec.resampled(name, "label")[rec.span.start : rec.span.stop])
         codes = codes[~np.isnan(codes)]
@@ -63,7 +63,7 @@ class Source:
         for name in self.names:
             if rec.track(name).levels is not None:
                 raise ValueError(f"Signal {name!r} holds text, but this term needs numbers.")
-            width = math.prod(rec.track(name).values.shape[1:])
+            width = rec.track(name).width
             own, periods = tuple(periods[:width]), periods[width:]
             kind: Any = "angle" if len(own) == width and np.isfinite(own).any() else None
             parts.append(rec.resampled(name, kind, own if kind else ()).reshape(-1, width))

@@ -1,6 +1,5 @@
 """The terms of a linear predictor, as the user specifies them. Sum them with `+`."""
 
-import math
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
@@ -136,7 +135,7 @@ def _names(names: Any) -> Any:
 
 
 def _width(rec: Recording, names: tuple[str, ...]) -> int:
-    return sum(math.prod(rec.track(name).values.shape[1:]) for name in names)
+    return sum(rec.track(name).width for name in names)
 
 
 class Smooth(Term):

@@ -1,6 +1,5 @@
 """Signals whose values are unknown, and the edits that put candidates for them into a design."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -49,7 +48,7 @@ class Unknowns:
                 f"signal must be the name of one that the model reads, or a tuple of them; got "
                 f"{signal!r}. It reads {listing(map(repr, known)) or 'none'}."
             )
-        widths = {name: math.prod(rec.track(name).values.shape[1:]) for name in known}
+        widths = {name: rec.track(name).width for name in known}
         dimensions = [(name, channel) for name in names for channel in range(widths[name])]
         periods = [rec.track(name).turn for name, _ in dimensions]
         levels: list[Any] = [None] * len(dimensions)
@@ -69,7 +68,7 @@ class Unknowns:
     def named(cls, rec: Recording, signal: Any, space: Space) -> "Unknowns":
         """For signals that no term reads, in a space that takes their periods if it has none."""
         names = tuple(signal) if isinstance(signal, list | tuple) else (signal,)
-        widths = tuple(math.prod(rec.track(name).values.shape[1:]) for name in names)
+        widths = tuple(rec.track(name).width for name in names)
         if sum(widths) != len(space):
             raise ValueError(
                 f"Signal {signal!r} has {sum(widths)} channels, but the grid has {len(space)}."

@@ -69,6 +69,12 @@ class Identification:
             return weights
         counted = ~self.unbounded[np.s_[:] if neuron is None else [neuron]]
         counted[:, 0] = False
+        return self.shifted(weights, counted)
+
+    def shifted(
+        self, weights: Float[np.ndarray, "row weight"], counted: Bool[np.ndarray, "#row weight"]
+    ) -> Float[np.ndarray, "row weight"]:
+        """The same model, with the `counted` weights of each partition summing to zero."""
         constraints = self.partitions * counted[:, None]
         shifts = np.linalg.pinv(constraints @ self.partitions.T) @ (
             constraints @ weights[..., None]

@@ -72,19 +72,13 @@ class Parts:
     ) -> list[Any]:
         """The quickest for `passes`, if only so many leading shared `columns` must be formed."""
         layout = self._problem.layout
-        losses: list[Any] = []
-        if (
-            self.weighed
-            and columns is not None
-            and columns + layout.shared[-1].size <= layout.n_shared
-        ):
-            merges = (
-                own_at := layout.own_among_shared()
-            ) is not None and own_at.stop == layout.n_shared
-            losses = [
-                WeighedLoss(part, self._problem.family, merges) for part in self._parts(dtype)
-            ]
-        losses = losses or self.losses(dtype, widen)
+        narrow = sum(term.size for term in layout.shared[:-1])
+        if self.weighed and columns is not None and columns <= narrow:
+            merges = layout.own_among_shared() == range(narrow, layout.n_shared)
+            family = self._problem.family
+            losses: list[Any] = [WeighedLoss(part, family, merges) for part in self._parts(dtype)]
+        else:
+            losses = self.losses(dtype, widen)
         losses = [replace(x, likelihood=likelihood) for x in losses] if likelihood else losses
         return [Sharded(loss, mesh) for loss in losses] if (mesh := self._device.mesh) else losses
 

@@ -117,10 +117,8 @@ class Run:
         self, tasks: np.ndarray, yardsticks: Yardsticks | None, max_passes: int | None
     ) -> None:
         """Take turns: a few passes, then better strengths and extra parameters."""
-        journal, fixed = (
-            self.journal,
-            yardsticks is None and self.objectives.task.target.extra is None,
-        )
+        journal = self.journal
+        fixed = yardsticks is None and self.objectives.task.target.extra is None
         if fixed or journal.round < 0:
             return journal.tuned(-1, tasks)
         first, everyone = replace(self._stages()[0], doubts=False, polish=0), tasks

@@ -45,9 +45,7 @@ def from_guess(
     """A guess in the user's units as a start, with the `plain` one where it has none."""
     weights = np.where(np.isnan(guess), units.to_user(plain), guess)
     if len(found.partitions):  # the same model, with the weight that is held at zero
-        held = found.partitions * (found.seen & ~found.free & (found.limits == 0))[:, None]
-        shifts = np.linalg.pinv(held @ found.partitions.T) @ (held @ weights[..., None])
-        weights -= shifts[..., 0] @ found.partitions
+        weights = found.shifted(weights, found.seen & ~found.free & (found.limits == 0))
     return np.where(found.free, units.from_user(weights), plain)
 
 
