@@ -1,20 +1,54 @@
 """A small table of results."""
 
+from html import escape
+from typing import Any
+
 import numpy as np
 
+from neurojax.files import PathLike, replacing
 from neurojax.messages import aligned
 
 _SHOWN = 40
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class Table(dict[str, np.ndarray]):
-    """Columns by name. It prints as a table, and `pandas.DataFrame(table)` takes it as it is."""
+    """Columns by name, as NumPy arrays. It prints as a table, in a notebook too."""
+
+    def to_pandas(self) -> Any:
+        """As a `pandas.DataFrame`."""
+        import pandas
+
+        return pandas.DataFrame(dict(self)).infer_objects()
+
+    def write(self, path: PathLike) -> None:
+        """As CSV in UTF-8; with tabs, if the name ends in `.tsv`.
+
+        Text that a spreadsheet would take for a formula gets an apostrophe in front.
+        """
+        frame = self.to_pandas().map(_inert).rename(columns=_inert)
+        with replacing(path) as file:
+            frame.to_csv(file, sep="\t" if str(path).lower().endswith(".tsv") else ",", index=False)
+
+    def _shown(self, most: int) -> tuple[list[tuple[str, ...]], list[str]]:
+        """The header and the first rows; and a line that counts the others, if there are any."""
+        rest = max(map(len, self.values()), default=0) - most
+        columns = [[str(name), *map(_cell, values[:most])] for name, values in self.items()]
+        return list(zip(*columns, strict=True)), [f"... and {rest} more rows"] * (rest > 0)
 
     def __repr__(self) -> str:
-        n_rows = len(next(iter(self.values())))
-        columns = [[name, *map(_cell, values[:_SHOWN])] for name, values in self.items()]
-        more = [f"... and {n_rows - _SHOWN} more rows"] * (n_rows > _SHOWN)
-        return "\n".join(aligned(list(zip(*columns, strict=True))) + more)
+        rows, more = self._shown(_SHOWN)
+        return "\n".join(aligned(rows) + more)
+
+    def _repr_html_(self, most: int = _SHOWN) -> str:
+        rows, more = self._shown(most)
+        tags = ["th"] + ["td"] * len(rows)
+        cells = (
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+            for tag, row in zip(tags, rows, strict=False)
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in cells)
+        return f"<table>{body}</table>" + "".join(f"<p>{line}</p>" for line in more)
 
 
 def labels(items: object) -> np.ndarray:
@@ -26,3 +60,8 @@ def _cell(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
     return f"{value:.2f}" if abs(value) >= 100 else f"{value:.4g}"
+
+
+def _inert(value: Any) -> Any:
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA)
+    return f"'{value}" if risky else value

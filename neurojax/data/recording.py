@@ -18,6 +18,7 @@ from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
 from neurojax.data.signals import Events, Kind, Signal, Track
 from neurojax.data.spikes import SpikeTrains
 from neurojax.messages import counted, listing, warn
+from neurojax.table import Table, labels
 
 _UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma shape is 9% off
 
@@ -38,6 +39,7 @@ class Recording:
     tracks: dict[str, Track]
     left_out: dict[str, int] = field(default_factory=dict)
     exact: Points | None = None  # the times of the spikes in bins, if they were given
+    metadata: dict[str, np.ndarray] = field(default_factory=dict)  # each has a value for each unit
     _resampled: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -130,6 +132,11 @@ class Recording:
     @property
     def n_neurons(self) -> int:
         return len(self.unit_ids)
+
+    @property
+    def units(self) -> Table:
+        """A row for each unit: its id, as `"unit"`, and its metadata."""
+        return Table({"unit": labels(self.unit_ids)} | self.metadata)
 
     @property
     def n_bins(self) -> int:

@@ -186,7 +186,7 @@ class Trials:
             track = self._labels(labels, name)
             tracks[name] = replace(track, values=track.values[order])
         exact = points if rec.exact else None
-        return Recording(bins, span, rec.unit_ids, store, coverage, tracks, {}, exact)
+        return Recording(bins, span, rec.unit_ids, store, coverage, tracks, {}, exact, rec.metadata)
 
 
 def as_recording(source: Recording | Trials) -> Recording:

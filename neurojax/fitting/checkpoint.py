@@ -1,7 +1,6 @@
 """A file that a long fit keeps its state in, and that knows which data and model it is for."""
 
 import hashlib
-import os
 import re
 import time
 import zipfile
@@ -14,6 +13,7 @@ import numpy as np
 
 from neurojax.data.recording import Recording
 from neurojax.data.responses import SparseResponses
+from neurojax.files import replacing
 from neurojax.model.glm import GLM
 from neurojax.model.problem import Problem
 
@@ -70,15 +70,9 @@ class Checkpoint:
 
     def write(self, arrays: dict[str, Any]) -> None:
         """Replace the file, whole or not at all."""
-        started, partial = time.monotonic(), self._path.with_name(self._path.name + ".partial")
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, **arrays | self._identity)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self._path)
-        finally:
-            partial.unlink(missing_ok=True)
+        started = time.monotonic()
+        with replacing(self._path) as file:
+            np.savez(file, allow_pickle=False, **arrays | self._identity)
         self._next = time.monotonic() + max(_SECONDS, _SLOWDOWN * (time.monotonic() - started))
 
     def _read(self) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ from neurojax.model.features import Learned
 from neurojax.model.glm import GLM
 from neurojax.model.layout import Layout
 from neurojax.model.problem import Problem
+from neurojax.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class Fit:
         model: What was fitted.
         recording: The training data.
         memory: The working memory, as it was given to `fit`. It holds for Hessians too.
+        notes: Your own text and numbers, by name. They are saved with the fit.
     """
 
     model: GLM
@@ -41,6 +43,7 @@ class Fit:
     problem: Problem
     solution: Solution
     memory: str | float | None
+    notes: dict[str, Any] = field(default_factory=dict)
     _kept: dict[Method, list[Posterior]] = field(default_factory=dict)
 
     @classmethod
@@ -249,6 +252,20 @@ class Fit:
         """
         tuning = curves.Tuning(self.problem, self.recording, self.params, name, at)
         return Curve(tuning.x, self._if_fitted(tuning.mean(tuning.predictor).T).T)
+
+    def table(self, rec: Recording | None = None) -> Table:
+        """A row for each neuron: its id, metadata, status, spikes, log-likelihood and `score`.
+
+        They are on `rec`; by default, on the training data.
+        """
+        scores, counts = self._scores(rec), self.model.family.counts
+        columns = {"status": self.status}
+        columns |= {"spikes": scores.response.astype(np.int64)} if counts else {}
+        columns["log_likelihood"] = self._if_fitted(scores.log_likelihood)
+        bits = self._if_fitted(scores.bits(self.model.family))
+        columns["bits_per_spike" if counts else "bits_per_bin"] = bits
+        units = self.recording.units
+        return Table({f"unit_{k}" if k in columns else k: v for k, v in units.items()} | columns)
 
     def summary(self, most: int = 20) -> str:
         """The terms, the findings, and a table of the first `most` neurons."""
