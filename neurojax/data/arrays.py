@@ -6,6 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
+
+
+def library_of(value: Any) -> str:
+    """The package that defines a value's class, such as "pandas", found without importing it."""
+    return type(value).__module__.partition(".")[0]
+
 
 def plain(values: Any) -> np.ndarray:
     """Numbers, booleans or text where that is what `values` holds. A blank becomes NaN."""

@@ -11,11 +11,12 @@ from jaxtyping import Bool, Float, Int, Real
 from numpy.typing import ArrayLike
 
 from neurojax.data import trials
-from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
+from neurojax.data.arrays import as_seconds, is_discrete
 from neurojax.data.binning import Bins, as_intervals
+from neurojax.data.metadata import checked_metadata
 from neurojax.data.points import Points, Stretches, grid_step
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
-from neurojax.data.signals import Events, Kind, Signal, Track
+from neurojax.data.signals import Kind, Track, timed_track
 from neurojax.data.spikes import SpikeTrains
 from neurojax.messages import counted, listing, warn
 from neurojax.table import Table, labels
@@ -40,6 +41,7 @@ class Recording:
     left_out: dict[str, int] = field(default_factory=dict)
     exact: Points | None = None  # the times of the spikes in bins, if they were given
     metadata: dict[str, np.ndarray] = field(default_factory=dict)  # each has a value for each unit
+    notes: tuple[str, ...] = ()  # what a reader has to say in the summary
     _resampled: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -53,6 +55,7 @@ class Recording:
         unit: str = "s",
         sample_rate: float | None = None,
         observed: Mapping[Any, ArrayLike] | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> "Recording":
         """Bin spike times. Bins are half-open and start at each epoch's start.
 
@@ -66,6 +69,7 @@ class Recording:
             sample_rate: In Hz, for spike times that are sample numbers.
             observed: By unit id, the `(start, stop)` intervals of units that were not recorded
                 throughout. Their other bins are unobserved, rather than silent.
+            metadata: By name, a value for each unit, such as its depth. See `units`.
         """
         dt = _checked_width(dt)
         trains = SpikeTrains.parse(spikes, unit, sample_rate)
@@ -75,10 +79,10 @@ class Recording:
         coverage = trains.coverage(observed, bins) if observed else None
         exact, left_out = trains.locate(bins, coverage)
         store = exact.sparse()
-        tracks = {name: _timed_track(name, s, bins, order) for name, s in _items(signals)}
-        return cls(
-            bins, range(len(bins)), list(trains.unit_ids), store, coverage, tracks, left_out, exact
-        )
+        tracks = {name: timed_track(name, s, bins, order) for name, s in _items(signals)}
+        ids = list(trains.unit_ids)
+        known = checked_metadata(metadata, ids)
+        return cls(bins, range(len(bins)), ids, store, coverage, tracks, left_out, exact, known)
 
     @classmethod
     def from_bins(
@@ -88,6 +92,7 @@ class Recording:
         dt: float,
         signals: Mapping[str, Any] | None = None,
         unit_ids: Sequence[Hashable] | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> "Recording":
         """Take responses that are already binned.
 
@@ -97,6 +102,7 @@ class Recording:
             dt: The bin width in seconds.
             signals: By name, arrays with the same leading axes, or with one value a trial.
             unit_ids: A name for each neuron. The default is its index, or a table's column name.
+            metadata: By name, a value for each unit.
         """
         values, lengths = trials.join_responses(responses)
         bins = Bins.from_lengths(lengths, _checked_width(dt))
@@ -122,7 +128,8 @@ class Recording:
                 )
             warn(f"{missing.sum()} responses are NaN. They are taken as unobserved.")
             coverage, values[missing] = Coverage.from_mask(~missing), 0
-        return cls(bins, range(len(bins)), ids, DenseResponses.of(values), coverage, tracks)
+        store, known = DenseResponses.of(values), checked_metadata(metadata, ids)
+        return cls(bins, range(len(bins)), ids, store, coverage, tracks, metadata=known)
 
     @property
     def dt(self) -> float:
@@ -304,7 +311,7 @@ class Recording:
             lines.append(f"  partly observed: {listing(compress(self.unit_ids, partly))}")
         for name, track in self.tracks.items():
             lines.append(f"  signal {name!r}: {_describe(track)}")
-        return "\n".join(lines)
+        return "\n".join(lines + [f"  {note}" for note in self.notes])
 
 
 def _items(signals: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
@@ -316,41 +323,6 @@ def _checked_width(dt: float) -> float:
     if not 0 < width < np.inf:
         raise ValueError(f"dt must be a positive number of seconds; got {dt}.")
     return width
-
-
-def _timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) -> Track:
-    """Check one of the signals given to `from_spikes`."""
-    if isinstance(signal, Events):
-        index = bins.locate(as_times(signal.times, f"The times of {name!r}"))[0]
-        if len(index) and (index < 0).all():
-            raise ValueError(f"None of the events {name!r} is in an epoch. Give them in seconds.")
-        return Track.from_values(np.bincount(index[index >= 0], minlength=len(bins)), True)
-    if isinstance(signal, tuple | list) and len(signal) == 2 and np.ndim(signal[0]):
-        signal = Signal(*signal)
-    if not isinstance(signal, Signal):
-        values = as_values(signal, name)
-        if len(values) != len(epoch_order):
-            raise ValueError(
-                f"Signal {name!r} has shape {values.shape}. Give it as (times, values), or as one "
-                f"value for each of the {len(epoch_order)} epochs."
-            )
-        return Track.from_values(values[epoch_order], is_discrete(signal))
-    track = Track.from_signal(signal, name)
-    assert track.times is not None
-    (first, last), start, stop = track.times[[0, -1]], bins.epochs[0, 0], bins.epochs[-1, 1]
-    inside = np.count_nonzero((track.times >= start) & (track.times < stop))
-    if last < start or first >= stop or (last - first > 300 * (stop - start) and inside < 3):
-        raise ValueError(
-            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, and the epochs from "
-            f"{start:.6g} to {stop:.6g} s. Give a signal's times in seconds, on the spikes' "
-            "clock: unit= and sample_rate= apply to the spike times only."
-        )
-    if last - first > 300 * (stop - start) and inside < 0.003 * len(bins):
-        warn(
-            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, with only {inside} samples in "
-            "the epochs. Check that its times are in seconds: unit= applies to spike times only."
-        )
-    return track
 
 
 def _describe(track: Track) -> str:

@@ -8,16 +8,24 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from neurojax.data.arrays import as_times
+from neurojax.data.arrays import TICKS_PER_SECOND, as_times
 from neurojax.data.binning import Bins, as_intervals
 from neurojax.data.points import Points
 from neurojax.data.responses import Coverage
 from neurojax.messages import listing, warn
 
-_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
 _CURE = 'If the spike times are not in seconds, pass unit="ms", unit="us" or sample_rate=.'
 _SLOW = 0.2  # Hz; in a real recording the busiest unit is seldom slower
 _HOUR = 3600.0
+
+
+def checked_rate(unit: str, sample_rate: float | None) -> float:
+    """The ticks a second of the spike times."""
+    if unit not in TICKS_PER_SECOND:
+        raise ValueError(f'unit must be "s", "ms" or "us"; got {unit!r}.')
+    if sample_rate is not None and (unit != "s" or not 0 < sample_rate < np.inf):
+        raise ValueError("sample_rate must be a positive number of Hz, given without unit=.")
+    return float(sample_rate or TICKS_PER_SECOND[unit])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +44,7 @@ class SpikeTrains:
         sample_rate: float | None,
     ) -> "SpikeTrains":
         """Check the arguments of `Recording.from_spikes`."""
-        if unit not in _TICKS_PER_SECOND:
-            raise ValueError(f'unit must be "s", "ms" or "us"; got {unit!r}.')
-        if sample_rate is not None and (unit != "s" or not 0 < sample_rate < np.inf):
-            raise ValueError("sample_rate must be a positive number of Hz, given without unit=.")
+        rate = checked_rate(unit, sample_rate)
         named, shape = hasattr(spikes, "items"), list(getattr(spikes, "shape", ()))
         if len(shape) == 2 and (named or shape[1] <= min(2, shape[0] - 1)):
             raise ValueError(
@@ -55,7 +60,7 @@ class SpikeTrains:
         if not by_id:
             raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
         trains = [np.sort(as_times(t, f"The spike times of unit {i!r}")) for i, t in by_id.items()]
-        return cls(tuple(by_id), trains, float(sample_rate or _TICKS_PER_SECOND[unit]))
+        return cls(tuple(by_id), trains, rate)
 
     @property
     def extent(self) -> tuple[float, float]:

@@ -1,1 +1,1 @@
-"""Readers of the files and objects that labs keep spikes in."""
+"""Files and other libraries' objects. Each reader gives `Contents`; `assemble` bins them."""

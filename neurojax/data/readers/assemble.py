@@ -1,0 +1,222 @@
+"""From any reader's `Contents` to a `Recording`, with the user's choices applied."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurojax.data.arrays import TICKS_PER_SECOND, library_of
+from neurojax.data.binning import as_intervals
+from neurojax.data.metadata import quality_column
+from neurojax.data.readers import intervals, objects, tables
+from neurojax.data.readers.contents import Contents, Intervals
+from neurojax.data.readers.text import Dialect
+from neurojax.data.recording import Recording
+from neurojax.data.signals import Signal, timed_track
+from neurojax.data.spikes import checked_rate
+from neurojax.messages import counted, listing, warn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `nj.read` that every source shares."""
+
+    dt: float
+    unit: str | None = None
+    sample_rate: float | None = None
+    quality: Any = None
+    epochs: Any = None
+    trials: Any = None
+    signals: Any = None
+    signals_unit: str | None = None
+    trials_unit: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+
+
+def assemble(contents: Contents, options: Options) -> Recording:
+    """Bin what a reader found."""
+    if contents.counts is not None:
+        return _from_counts(contents, contents.counts, options)
+    kept = _of_quality(contents.metadata, options.quality, len(contents.spikes))
+    spikes = dict(compress(contents.spikes.items(), kept))
+    epochs, notes = _epochs(contents, options)
+    rec = Recording.from_spikes(
+        spikes,
+        dt=options.dt,
+        epochs=None if epochs is None else epochs.pairs,
+        sample_rate=_rate(contents, options),
+        observed={unit: pairs for unit, pairs in contents.observed.items() if unit in spikes},
+        metadata={name: values[kept] for name, values in contents.metadata.items()},
+    )
+    order, tracks = np.arange(len(rec.bins.epochs)), {}
+    found = {name: lambda v=v: v for name, v in (epochs.columns if epochs else {}).items()}
+    if options.signals is None:
+        found |= {name: contents.signals[name] for name in contents.usual}
+    for name, load in found.items():
+        try:
+            tracks[name] = timed_track(name, load(), rec.bins, order)
+        except ValueError as error:  # a signal that nobody asked for must not stop the reading
+            notes.append(f"skipped: {str(error).split('. ')[0]}")
+    if options.epochs is not None and options.trials is None and _is_pairs(options.epochs):
+        order = np.argsort(as_intervals(options.epochs, "epochs")[:, 0])
+    for name, signal in _signals(options.signals, contents, options):
+        tracks[name] = timed_track(name, signal, rec.bins, order)
+    if rest := [name for name in contents.signals if name not in tracks | found]:
+        notes.append(f"also there, for signals=: {listing(rest)}")
+    others = sum(map(len, compress(contents.spikes.values(), ~kept)))
+    left_out = rec.left_out | {f"in {counted(int((~kept).sum()), 'unit')} of other quality": others}
+    return replace(rec, tracks=tracks, left_out=left_out, notes=(*contents.notes, *notes))
+
+
+def _rate(contents: Contents, options: Options) -> float:
+    """Ticks a second. The user may confirm what the source says, or refine a sample rate."""
+    given = checked_rate(options.unit or "s", options.sample_rate)
+    if contents.in_samples and options.sample_rate is None:
+        if contents.rate is None or options.unit not in (None, "s"):
+            raise ValueError(
+                "The spike times are sample numbers, and no rate came with them (as Kilosort's "
+                "does in params.py). Pass sample_rate= in Hz, such as 30000."
+                if contents.rate is None
+                else f"The spike times are samples at {contents.rate:g} Hz. Leave unit= out."
+            )
+        return contents.rate
+    if contents.rate is None:
+        return given
+    if options.unit is None and options.sample_rate is None:
+        return contents.rate
+    if abs(given / contents.rate - 1) > 0.01:
+        if contents.in_samples:
+            warn(f"sample_rate={given:g} is used, though the source says {contents.rate:g} Hz.")
+            return given
+        units = {rate: unit for unit, rate in TICKS_PER_SECOND.items()}
+        said = units.get(contents.rate, f"1/{contents.rate:g} s")
+        raise ValueError(
+            f"The source says that its spike times are in {said}. Leave out unit= and sample_rate=."
+        )
+    return given
+
+
+def _of_quality(metadata: dict[str, np.ndarray], quality: Any, n_units: int) -> np.ndarray:
+    """Which units have one of the labels."""
+    kept = np.ones(n_units, dtype=bool)
+    if quality is None:
+        return kept
+    wanted = quality if isinstance(quality, Mapping) else {quality_column(metadata): quality}
+    for column, labels in wanted.items():
+        if column not in metadata:
+            raise ValueError(
+                f"quality= needs labels of the units, and their columns are "
+                f"{listing(metadata, 20) or 'none'}. Leave it out, or name a column, as in "
+                'quality={"column": "good"}.'
+            )
+        have = np.strings.lower(np.strings.strip(metadata[column].astype(str)))
+        asked = [str(label).lower() for label in np.atleast_1d(labels)]
+        kept &= np.isin(have, asked) | np.isin(have, [f"{label}.0" for label in asked])
+        if not kept.any():
+            tally = listing(f"{n} {label}" for label, n in Counter(have.tolist()).most_common())
+            raise ValueError(
+                f"No unit has quality {labels!r}: {column!r} has {tally}. Name one of those, or "
+                "leave quality= out."
+            )
+    return kept
+
+
+def _is_pairs(given: Any) -> bool:
+    return not (isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns"))
+
+
+def _table(given: Any, contents: Contents, options: Options) -> Intervals:
+    if library_of(given) in ("pynapple", "neo"):
+        return objects.as_table(given)
+    if isinstance(given, str) and given in contents.tables:
+        return contents.tables[given]
+    if isinstance(given, str) and not Path(given).expanduser().exists():
+        raise FileNotFoundError(
+            f"{given!r} is neither a file nor one of the source's tables of intervals, which are: "
+            f"{listing(contents.tables) or 'none'}."
+        )
+    return tables.read_intervals(given, options.trials_unit, options.dialect)
+
+
+def _epochs(contents: Contents, options: Options) -> tuple[Intervals | None, list[str]]:
+    """The epochs in order, with their columns; and lines for the summary."""
+    chosen, notes = None, []
+    for given, trials in ((options.epochs, False), (options.trials, True)):
+        if given is None:
+            continue
+        if _is_pairs(given) and library_of(given) != "neo":
+            pairs = as_intervals(given, "trials" if trials else "epochs")
+            table = Intervals(pairs[np.argsort(pairs[:, 0])])
+        else:
+            table, changes = intervals.tidied(_table(given, contents, options), trials)
+            if changes and len(table.pairs):
+                warn(f"To make epochs of the table, neurojax {' and '.join(changes)}.")
+            notes += changes
+        chosen = table if chosen is None else intervals.inside(table, chosen.pairs)
+        if not len(chosen.pairs):
+            raise ValueError(
+                "No interval has a start and a later stop (and, for trials, lies within epochs=)."
+            )
+    if chosen is None and contents.epochs is not None:
+        chosen, notes = intervals.tidied(contents.epochs, trials=False)
+        chosen = {0: None, 1: Intervals(chosen.pairs)}.get(len(chosen.pairs), chosen)
+    if options.epochs is None and options.trials is None:
+        rest = [name for name, table in contents.tables.items() if table is not contents.epochs]
+        notes += [f"also there, for trials= or epochs=: {listing(rest)}"] * bool(rest)
+    return chosen, notes
+
+
+def _signals(given: Any, contents: Contents, options: Options) -> Iterator[tuple[str, Any]]:
+    """Each signal that the user gave or named."""
+    if isinstance(given, Mapping):
+        for name, each in given.items():
+            if not (isinstance(each, str | os.PathLike) or _is_frame(each)):
+                yield name, each
+                continue
+            found = dict(_signals(each, contents, options))
+            parts = [found[name]] if name in found else list(found.values())
+            if len(parts) > 1:
+                parts = [Signal(parts[0].times, np.column_stack([p.values for p in parts]))]
+            yield name, parts[0]
+    elif isinstance(given, str) and given in contents.signals:
+        yield given, contents.signals[given]()
+    elif isinstance(given, str) and not Path(given).expanduser().exists():
+        raise FileNotFoundError(
+            f"{given!r} is neither a file nor one of the source's signals, which are: "
+            f"{listing(contents.signals, 20) or 'none'}."
+        )
+    elif isinstance(given, str | os.PathLike) or _is_frame(given):
+        yield from tables.read_signals(given, options.signals_unit, options.dialect).items()
+    elif isinstance(given, Sequence):
+        for each in given:
+            yield from _signals(each, contents, options)
+    elif given is not None:
+        yield from objects.named_signals(given).items()
+
+
+def _is_frame(given: Any) -> bool:
+    return library_of(given) == "pandas" and given.ndim == 2
+
+
+def _from_counts(contents: Contents, counts: np.ndarray, options: Options) -> Recording:
+    for name in ("unit", "sample_rate", "quality", "epochs", "trials"):
+        if getattr(options, name) is not None:
+            raise ValueError(f"The file holds counts in bins, so {name}= does not apply to it.")
+    if contents.width and abs(options.dt / contents.width - 1) > 0.01:
+        raise ValueError(
+            f"The file holds counts in bins of {contents.width:.6g} s. Pass dt={contents.width:.6g}."
+        )
+    named = contents.usual if options.signals is None else options.signals
+    signals = dict(_signals(named, contents, options))
+    timed = {name: s for name, s in signals.items() if isinstance(s, Signal | tuple)}
+    binned = {name: signal for name, signal in signals.items() if name not in timed}
+    ids = list(contents.spikes) or None
+    rec = Recording.from_bins(counts, dt=options.dt, signals=binned, unit_ids=ids)
+    order = np.arange(len(rec.bins.epochs))
+    tracks = {name: timed_track(name, signal, rec.bins, order) for name, signal in timed.items()}
+    return replace(rec, tracks=rec.tracks | tracks, notes=tuple(contents.notes))

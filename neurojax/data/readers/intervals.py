@@ -1,0 +1,60 @@
+"""Intervals as files have them, which may overlap or be incomplete, made fit to be epochs."""
+
+import numpy as np
+
+from neurojax.data.readers.contents import Intervals, Pairs
+from neurojax.messages import counted
+
+_ROUNDING = 1e-9  # seconds
+
+
+def _is_valid(pairs: Pairs) -> np.ndarray:
+    return np.isfinite(pairs).all(axis=1) & (pairs[:, 0] < pairs[:, 1])
+
+
+def merged(pairs: Pairs) -> Pairs:
+    """The valid pairs in order, with those that overlap joined. Those that touch stay apart."""
+    pairs = pairs[_is_valid(pairs)]
+    starts, stops = pairs[np.argsort(pairs[:, 0])].T
+    stops = np.maximum.accumulate(stops)
+    fresh = np.r_[True, starts[1:] >= stops[:-1]][: len(starts)]
+    return np.c_[starts[fresh], stops[np.roll(fresh, -1)]]
+
+
+def without(pairs: Pairs, holes: Pairs) -> Pairs:
+    """The parts of merged `pairs` that are in none of the `holes`."""
+    holes = merged(holes)
+    cuts = np.unique(np.r_[pairs.ravel(), holes.ravel()])
+
+    def covered(by: Pairs) -> np.ndarray:
+        return np.searchsorted(by.ravel(), cuts[:-1], side="right") % 2 == 1
+
+    return np.c_[cuts[:-1], cuts[1:]][covered(pairs) & ~covered(holes)]
+
+
+def tidied(table: Intervals, trials: bool) -> tuple[Intervals, list[str]]:
+    """In order and apart, and what it took.
+
+    A trial that overlaps the next is cut short. Epochs that overlap are joined, and lose their
+    columns.
+    """
+    noun, changes = "trial" if trials else "epoch", []
+    valid = np.flatnonzero(_is_valid(table.pairs))
+    if n := len(table.pairs) - len(valid):
+        changes.append(f"left out {counted(n, noun)} with no start and later stop")
+    table = table.rows(valid[np.argsort(table.pairs[valid, 0], kind="stable")])
+    starts, stops = table.pairs.astype(np.float64).T
+    following = np.r_[starts[1:], np.inf]
+    if n := np.count_nonzero(stops > following + _ROUNDING):
+        if not trials:
+            changes.append(f"joined {counted(n, noun)} with the next, which they overlap")
+            return Intervals(merged(table.pairs)), changes
+        changes.append(f"cut {counted(n, noun)} short at the start of the next")
+    table = Intervals(np.c_[starts, np.minimum(stops, following)], table.columns)
+    return table.rows(_is_valid(table.pairs)), changes
+
+
+def inside(table: Intervals, pairs: Pairs) -> Intervals:
+    """The rows that lie wholly in one of some sorted `pairs`."""
+    which = np.searchsorted(pairs[:, 0], table.pairs[:, 0] + _ROUNDING, side="right") - 1
+    return table.rows((which >= 0) & (table.pairs[:, 1] <= pairs[which, 1] + _ROUNDING))

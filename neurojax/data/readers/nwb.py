@@ -1,0 +1,176 @@
+"""Neurodata Without Borders files, through pynwb."""
+
+import contextlib
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurojax.data.limits import within_limit
+from neurojax.data.readers.contents import Contents, Intervals, Pairs, parsing, scalar_columns
+from neurojax.data.readers.intervals import merged, without
+from neurojax.data.signals import Signal
+from neurojax.extras import optional
+from neurojax.messages import listing
+
+_KIND = "an NWB 2 file"
+_NOT_BEHAVIOUR = {
+    "AnnotationSeries",
+    "DecompositionSeries",
+    "ElectricalSeries",
+    "ImageSeries",
+    "IndexSeries",
+    "PatchClampSeries",
+    "RoiResponseSeries",
+}
+_MOST_CHANNELS, _MOST_VALUES = 16, 20_000_000  # of a series that is loaded without being named
+_TURNS = {"rad": 2 * np.pi, "deg": 360.0}
+
+
+@contextlib.contextmanager
+def open_nwb(path: Path) -> Iterator[Contents]:
+    """The contents, whose signals can be loaded while the file is open."""
+    pynwb = optional("pynwb", "nwb")
+    with contextlib.ExitStack() as stack:
+        with parsing(path, _KIND), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the versions of the schema
+            file = stack.enter_context(pynwb.NWBHDF5IO(str(path), "r")).read()
+        series = _named([x for x in file.objects.values() if isinstance(x, pynwb.TimeSeries)])
+        units = _units(file, pynwb, path)
+        within_limit(len(units), "units", path)
+        within_limit(len(units.spike_times.data), "spikes", path)
+        with parsing(path, _KIND):
+            contents = _contents(file, units)
+        contents.signals = {name: partial(_signal, each, path) for name, each in series.items()}
+        contents.usual = [name for name, each in series.items() if _is_behaviour(each)]
+        yield contents
+
+
+def _units(file: Any, pynwb: Any, path: Path) -> Any:
+    """The file's own table of units, or else the only other one."""
+    tables = [x for x in file.objects.values() if isinstance(x, pynwb.misc.Units)]
+    tables = [table for table in tables if len(table) and "spike_times" in table.colnames]
+    if any(table is file.units for table in tables):
+        return file.units
+    if len(tables) == 1:
+        return tables[0]
+    others = listing([*file.acquisition, *file.processing, *(t.name for t in tables)])
+    raise ValueError(
+        f"{path} has no main Units table with spike times; it holds {others or 'no data'}. Sort "
+        "its spikes first, or read the file of this session that has the sorted units."
+    )
+
+
+def _contents(file: Any, units: Any) -> Contents:
+    ids, metadata, notes = units.id.data[:].tolist(), _columns(units), []
+    if len(set(ids)) < len(ids):
+        notes.append('the file\'s unit ids repeat: units are numbered by row, with ids in "id"')
+        ids, metadata = list(range(len(ids))), {"id": np.array(ids)} | metadata
+    tables = {name: _intervals(table) for name, table in file.intervals.items() if len(table)}
+    spikes = dict(zip(ids, _ragged(units["spike_times"]), strict=True))
+    observed = {}
+    if "obs_intervals" in units.colnames:
+        for unit, pairs in zip(ids, _ragged(units["obs_intervals"]), strict=True):
+            if len(pairs := merged(pairs.reshape(-1, 2))) or not len(spikes[unit]):
+                observed[unit] = pairs
+    epochs = tables.get("epochs")
+    if epochs is None and len(observed) == len(ids) and any(map(len, observed.values())):
+        seen = np.concatenate(list(observed.values()))
+        epochs = Intervals(np.array([[seen.min(), seen.max()]]))
+    if (invalid := tables.pop("invalid_times", None)) is not None:
+        always: Pairs = np.array([[-1e15, 1e15]])
+        observed = {unit: without(observed.get(unit, always), invalid.pairs) for unit in ids}
+    return Contents(
+        spikes, 1.0, metadata=metadata, observed=observed, epochs=epochs, tables=tables, notes=notes
+    )
+
+
+def _ragged(column: Any) -> list[np.ndarray]:
+    """Each row of an indexed column, from one read."""
+    ends = column.data[:].astype(np.int64)
+    return np.split(np.asarray(column.target.data[:]), ends)[:-1]
+
+
+def _columns(table: Any) -> dict[str, np.ndarray]:
+    """Those that have a number or a label a row. A group gives its name, and tags are joined."""
+    found = {}
+    for name in table.colnames:
+        column = table[name]
+        if name == "tags":
+            found[name] = [", ".join(map(str, tags)) or "nan" for tags in _ragged(column)]
+        elif not hasattr(column, "target") and len(getattr(column.data, "shape", [0])) == 1:
+            values = column.data[:]
+            if not isinstance(values, np.ndarray) or values.dtype == object:
+                values = [_label(value) for value in values]
+            found[name] = values
+    return scalar_columns(found)
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return getattr(value, "name", value)
+
+
+def _intervals(table: Any) -> Intervals:
+    columns = _columns(table)
+    return Intervals(np.c_[columns.pop("start_time"), columns.pop("stop_time")], columns)
+
+
+def _named(series: list[Any]) -> dict[str, Any]:
+    """By name; where names clash, by `container/name`."""
+
+    def name(each: Any, depth: int) -> str:
+        inside = depth and each.parent is not None
+        return f"{name(each.parent, depth - 1)}/{each.name}" if inside else each.name
+
+    named: dict[str, Any] = {}
+    for depth in range(5):
+        uses = Counter(name(each, depth) for each in series)
+        named |= {name(each, depth): each for each in series if uses[name(each, depth)] == 1}
+        series = [each for each in series if uses[name(each, depth)] > 1]
+    return dict(sorted(named.items()))
+
+
+def _is_behaviour(series: Any) -> bool:
+    shape = getattr(series.data, "shape", None) or (0,)
+    small = math.prod(shape[1:]) <= _MOST_CHANNELS and 0 < math.prod(shape) <= _MOST_VALUES
+    return small and not _NOT_BEHAVIOUR & {kind.__name__ for kind in type(series).__mro__}
+
+
+def _signal(series: Any, path: Path) -> Signal:
+    """In the series' own unit, with its conversion and offset applied."""
+    within_limit(math.prod(series.data.shape), "values in one array", f"{path}: {series.name}")
+    with parsing(path, _KIND):
+        values = np.asarray(series.data[:])
+        scale = np.asarray(getattr(series, "channel_conversion", None) or 1.0) * series.conversion
+        if values.dtype.kind in "iuf" and (np.any(scale != 1) or series.offset):
+            values = values.astype(np.float64) * scale + series.offset
+        if series.timestamps is None:
+            times = series.starting_time + np.arange(len(values)) / float(series.rate)
+        else:
+            times = np.asarray(series.timestamps[:])
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if len(times) == len(values) and (timed := np.isfinite(times)).any():
+        times, values = times[timed], values[timed]
+    if type(series).__name__ == "IntervalSeries":  # positive at each start, negative at each stop
+        return Signal(times, values > 0, max_gap=np.inf)
+    if getattr(series, "continuity", None) == "step":
+        return Signal(times, values, "frames", max_gap=np.inf)
+    return Signal(times, values, period=_period(series.unit, values))
+
+
+def _period(unit: str, values: np.ndarray) -> float | None:
+    """One turn, if the values wrap round. A wheel's running angle and a gaze angle do not."""
+    turn = _TURNS.get(unit.lower()[:3])
+    if turn is None or values.dtype.kind not in "iuf" or "/" in unit or "per" in unit:
+        return None
+    seen = values[np.isfinite(values)].astype(np.float64)
+    return (
+        turn if values.ndim == 1 and seen.size and turn / 2 < np.ptp(seen) < turn * 1.001 else None
+    )

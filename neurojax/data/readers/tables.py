@@ -1,0 +1,174 @@
+"""Tables of spikes, of signals and of trials: text files, or DataFrames."""
+
+import os
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from neurojax.data.arrays import TICKS_PER_SECOND
+from neurojax.data.readers import headers, matrices
+from neurojax.data.readers.contents import Contents, Intervals, by_unit, existing, scalar_columns
+from neurojax.data.readers.sheet import Sheet
+from neurojax.data.readers.text import Dialect, read_sheet
+from neurojax.data.signals import Events, Signal
+from neurojax.messages import listing
+
+Columns = Mapping[str, str | int]
+_CURE = 'Name the columns "unit" and "time", or say which they are, as in columns={%s}.'
+
+
+def _sheet(source: Any, roles: list[str], dialect: Dialect, columns: Columns) -> Sheet:
+    if not isinstance(source, str | os.PathLike):
+        return Sheet.from_frame(source)
+
+    def plays(name: str, role: str) -> bool:
+        return name == columns.get(role) or headers.rank(name, role) is not None
+
+    return read_sheet(
+        existing(source),
+        lambda name: any(plays(name, role) for role in roles),
+        lambda name: "unit" in roles and plays(name, "unit"),
+        dialect,
+    )
+
+
+def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -> Contents:
+    """A row for each spike, a column for each unit, or a plain list of times."""
+    columns = dict(columns or {})
+    if unknown := set(columns) - {"unit", "time"}:
+        raise ValueError(f'The keys of columns= are "unit" and "time"; got {listing(unknown)}.')
+    sheet = _sheet(source, ["time", "unit"], dialect, columns)
+    if not len(sheet.frame):
+        raise ValueError(f"{sheet.source} has no rows of spikes. Check that it is the right one.")
+    time, unit = sheet.find("time", columns), sheet.find("unit", columns)
+    if time is None and unit is None:
+        return _without_roles(sheet)
+    if time is None or (unit is None and len(sheet.names) > 1 and "time" not in columns):
+        raise ValueError(
+            f"{sheet.source} has no column of {'times' if time is None else 'units'}; it has "
+            f"{listing(sheet.names, 20)}. " + _CURE % '"unit": "name", "time": "when"'
+        )
+    times = sheet.numbers(time)
+    codes, ids = (np.zeros(len(times), int), [0]) if unit is None else sheet.ids(unit)
+    others = [name for name in sheet.names if name not in (time, unit)]
+    metadata = _constant_columns(sheet, others, codes)
+    for name in set(others) - set(metadata):
+        if headers.rank(name, "trial") is not None:
+            _check_one_clock(sheet, name, times)
+        if headers.rank(name, "site") is not None and unit and "unit" not in columns:
+            return _by_site(sheet, name, unit, time)
+    return Contents(by_unit(times, codes, ids), metadata=metadata, **_clock(sheet, time))
+
+
+def _clock(sheet: Sheet, time: str) -> dict[str, Any]:
+    rate = 1.0 if sheet.frame[time].dtype.kind == "m" else headers.ticks_per_second(time)
+    return {"rate": rate or None, "in_samples": rate == 0}
+
+
+def _by_site(sheet: Sheet, site: str, unit: str, time: str) -> Contents:
+    raise ValueError(
+        f"{sheet.source} has the same {unit!r} with several values of {site!r}. If units are "
+        f"numbered afresh in each, join the two columns into one; if not, pass "
+        f"columns={{'unit': {unit!r}}}."
+    )
+
+
+def _constant_columns(sheet: Sheet, names: list[str], codes: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns that have one value for each unit, as metadata."""
+    if not names:
+        return {}
+    groups = sheet.frame[names].groupby(codes)
+    firsts = groups.first().loc[:, groups.nunique().max() <= 1]
+    units = Sheet(firsts, sheet.source, decimal=sheet.decimal, row=sheet.row)
+    return scalar_columns({name: units.values(name) for name in units.names})
+
+
+def _check_one_clock(sheet: Sheet, trial: str, times: np.ndarray) -> None:
+    """Refuse times that start afresh in each trial, which would be piled on top of each other."""
+    import pandas
+
+    ranges = pandas.Series(times).groupby(sheet.frame[trial].to_numpy()).agg(["min", "max"])
+    first, last = ranges.sort_values("min").to_numpy().T
+    if len(first) > 1 and np.mean(first[1:] < last[:-1]) > 0.5:
+        raise ValueError(
+            f"The times in {sheet.source} start afresh in each {trial!r}. Add each trial's start "
+            "to its times, and give the starts and stops as trials=."
+        )
+
+
+def _without_roles(sheet: Sheet) -> Contents:
+    """A table whose header, if it has one, names no times and no units."""
+    cure = _CURE % '"unit": 0, "time": 1'
+    if len(sheet.names) == 1:
+        return matrices.from_vector(sheet.numbers(sheet.names[0]))
+    values = [sheet.values(name) for name in sheet.names]
+    text = [column.dtype.kind == "U" for column in values]
+    if sorted(text) == [False, True] and not sheet.named:
+        unit, time = sheet.names if text[0] else sheet.names[::-1]
+        return Contents(by_unit(sheet.numbers(time), *sheet.ids(unit)))
+    ids: list[Hashable] | None = list(sheet.names) if sheet.named else None
+    found = None if any(text) else matrices.from_matrix(np.column_stack(values), ids)
+    if found is None:
+        first = sheet.frame.iloc[0]
+        what = listing(sheet.names if sheet.named else first.tolist())
+        where = "its columns are" if sheet.named else f"{sheet.row} {first.name} is"
+        raise ValueError(
+            f"{sheet.source} does not say which are the units and the times: {where} {what}. "
+            f'{cure} For one column with decimal commas, pass decimal=",".'
+        )
+    return found
+
+
+def read_signals(source: Any, unit: str | None, dialect: Dialect) -> dict[str, Any]:
+    """A signal for each column but the times, which are the first if no name says so."""
+    sheet = _sheet(source, ["time"], dialect, {})
+    time = sheet.find("time") or ("0" if not sheet.named else None)
+    if time is None or not len(sheet.frame):
+        raise ValueError(
+            f"{sheet.source} needs rows of samples and a column named time; it has "
+            f"{len(sheet.frame)} rows of {listing(sheet.names, 20)}."
+        )
+    times = _seconds(sheet, time, unit, "signals_unit")
+    stem = os.path.splitext(os.path.basename(sheet.source))[0]
+    others = [name for name in sheet.names if name != time]
+    if not others:
+        return {stem: Events(times)}
+    if not sheet.named:
+        values = np.column_stack([sheet.values(name) for name in others])
+        return {stem: Signal(times, values[:, 0] if len(others) == 1 else values)}
+    return {name: Signal(times, sheet.values(name)) for name in others}
+
+
+def read_intervals(source: Any, unit: str | None, dialect: Dialect) -> Intervals:
+    """A row for each trial: its start, its stop or duration, and any other columns."""
+    sheet = _sheet(source, ["start", "stop", "duration"], dialect, {})
+    start, stop = sheet.find("start"), sheet.find("stop")
+    if not sheet.named and len(sheet.names) == 2:
+        start, stop = sheet.names
+    end = stop or sheet.find("duration")
+    if start is None or end is None:
+        raise ValueError(
+            f"{sheet.source} needs columns named start and stop (or duration); it has "
+            f"{listing(sheet.names, 20)}."
+        )
+    starts, ends = (_seconds(sheet, name, unit, "trials_unit", False) for name in (start, end))
+    others = {name: sheet.values(name) for name in sheet.names if name not in (start, end)}
+    return Intervals(np.c_[starts, ends if stop else starts + ends], scalar_columns(others))
+
+
+def _seconds(
+    sheet: Sheet, name: str, unit: str | None, option: str, complete: bool = True
+) -> np.ndarray:
+    """A column of times, in the unit of its header, or else in `unit`."""
+    if unit not in (None, *TICKS_PER_SECOND):
+        raise ValueError(f'{option} must be "s", "ms" or "us"; got {unit!r}.')
+    clock = _clock(sheet, name)
+    if clock["in_samples"] or (unit and clock["rate"] not in (None, TICKS_PER_SECOND[unit])):
+        raise ValueError(
+            f"The column {name!r} of {sheet.source} is not in {unit or 'seconds'}. "
+            + ("Divide it by its rate, and rename it." if unit is None else f"Leave {option}= out.")
+        )
+    rate = clock["rate"] or TICKS_PER_SECOND[unit or "s"]
+    times = sheet.numbers(name, complete)
+    return times if rate == 1 else times.astype(np.float64) / rate
