@@ -1,5 +1,8 @@
 """Statistical models of spike trains, fitted exactly for whole populations, in JAX."""
 
+import importlib
+from typing import Any
+
 from neurojax import bases, coding, counts, decode, describe, detection
 from neurojax.analysis.bands import band
 from neurojax.analysis.coefficients import coefficient_table
@@ -10,13 +13,16 @@ from neurojax.analysis.intervals import confidence_intervals, delta_method
 from neurojax.analysis.validation import cross_validate, penalty_path
 from neurojax.core import laws, likelihoods, links
 from neurojax.core.quasi_newton import quasi_newton
+from neurojax.data.readers.read import read
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Events, Signal
+from neurojax.fitting.compilation import keep_compiled
 from neurojax.fitting.curves import Curve
 from neurojax.fitting.fit import fit
 from neurojax.fitting.interval_fit import fit_intervals
 from neurojax.fitting.joining import join
 from neurojax.fitting.result import Fit
+from neurojax.fitting.storage.loading import load
 from neurojax.goodness.implied import interval_density
 from neurojax.goodness.rescaling import time_rescaling
 from neurojax.goodness.residuals import residuals
@@ -44,8 +50,7 @@ from neurojax.model.terms import (
 )
 from neurojax.simulation.continuous import spike_times
 from neurojax.simulation.simulate import simulate, stability
-
-__version__ = "0.3.0"
+from neurojax.version import __version__
 
 __all__ = [
     "GLM",
@@ -75,6 +80,7 @@ __all__ = [
     "Roughness",
     "Signal",
     "Smooth",
+    "__version__",
     "band",
     "bases",
     "coding",
@@ -92,12 +98,15 @@ __all__ = [
     "fit_intervals",
     "interval_density",
     "join",
+    "keep_compiled",
     "laws",
     "likelihood_ratio_test",
     "likelihoods",
     "links",
+    "load",
     "penalty_path",
     "quasi_newton",
+    "read",
     "residuals",
     "simulate",
     "spike_times",
@@ -106,3 +115,10 @@ __all__ = [
     "time_rescaling",
     "wald_test",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The modules that need a heavy library are imported on first use."""
+    if name in {"sklearn"}:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

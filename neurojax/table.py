@@ -30,18 +30,20 @@ class Table(dict[str, np.ndarray]):
         with replacing(path) as file:
             frame.to_csv(file, sep="\t" if str(path).lower().endswith(".tsv") else ",", index=False)
 
-    def _shown(self, most: int) -> tuple[list[tuple[str, ...]], list[str]]:
-        """The header and the first rows; and a line that counts the others, if there are any."""
-        rest = max(map(len, self.values()), default=0) - most
+    def cells(self, most: int | None = None) -> list[tuple[str, ...]]:
+        """The header and the first rows, as text."""
         columns = [[str(name), *map(_cell, values[:most])] for name, values in self.items()]
-        return list(zip(*columns, strict=True)), [f"... and {rest} more rows"] * (rest > 0)
+        return list(zip(*columns, strict=True))
+
+    def _more(self, most: int) -> list[str]:
+        rest = max(map(len, self.values()), default=0) - most
+        return [f"... and {rest} more rows"] * (rest > 0)
 
     def __repr__(self) -> str:
-        rows, more = self._shown(_SHOWN)
-        return "\n".join(aligned(rows) + more)
+        return "\n".join(aligned(self.cells(_SHOWN)) + self._more(_SHOWN))
 
     def _repr_html_(self, most: int = _SHOWN) -> str:
-        rows, more = self._shown(most)
+        rows, more = self.cells(most), self._more(most)
         tags = ["th"] + ["td"] * len(rows)
         cells = (
             "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)

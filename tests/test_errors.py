@@ -411,3 +411,12 @@ def test_errors_survive_pickling():
     result = fit(nj.Smooth("x", BSpline(5)), binned(counts, x=x))
     errors = result.standard_errors()["x"]
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).standard_errors()["x"], errors)
+
+
+def test_some_neurons_posteriors_are_those_of_the_whole():
+    counts, x = tuned()
+    some, whole = (fit(nj.Linear("x"), binned(counts, x=x)) for _ in range(2))
+    errors = whole.standard_errors()["x"]
+    for neurons in ([2], [2, 0, 2], [0, 1, 2]):
+        found = [posterior.variances[1] ** 0.5 for posterior in some.posteriors(neurons=neurons)]
+        np.testing.assert_allclose(found, errors[neurons], rtol=1e-10)

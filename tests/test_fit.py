@@ -173,3 +173,20 @@ def test_a_model_with_no_weights_can_be_scored():
     np.testing.assert_allclose(
         result.log_likelihood(), stats.poisson.logpmf(counts.T, np.exp(x)).sum(axis=1)
     )
+
+
+def test_a_fit_shows_in_a_notebook_and_as_a_table_with_names_as_text(tmp_path):
+    counts, x = tuned()
+    ids = ["<b>a", "=1+1", 3]
+    rec = nj.Recording.from_bins(counts, dt=0.01, signals={"x": x}, unit_ids=ids)
+    rec.metadata["status"] = np.array(["good", "mua", "@noise"])
+    result = fit(nj.Linear("x"), rec)
+    assert "<td>&lt;b&gt;a</td><td>converged</td>" in result._repr_html_()
+    frame = result.table().to_pandas()
+    assert list(frame.unit) == ids
+    np.testing.assert_array_equal(frame.spikes, counts.sum(axis=0))
+    np.testing.assert_allclose(frame.log_likelihood, [glm(y, x).llf for y in counts.T], atol=1e-3)
+    result.table().write(tmp_path / "units.csv")
+    lines = (tmp_path / "units.csv").read_text().splitlines()
+    starts = ["unit,unit_status,status", "<b>a,good,converged", "'=1+1,mua,", "3,'@noise,"]
+    assert all(map(str.startswith, lines, starts))

@@ -17,7 +17,7 @@ from neurojax.files import replacing
 from neurojax.model.glm import GLM
 from neurojax.model.problem import Problem
 
-_FORMAT = 1
+_FORMAT = 2
 _SECONDS = 5.0  # the least time between writes
 _SLOWDOWN = 20  # the same, in lengths of a write
 
@@ -43,13 +43,16 @@ def identity(model: GLM, rec: Recording, problem: Problem, wanted: Any) -> dict[
     for name in sorted({name for source in problem.design.sources for name in source.names}):
         track = rec.track(name)
         data += [track.values, track.times, track.levels, track.kind, track.period, track.max_gap]
-    text = [eqx.tree_pformat(model), problem.layout.initial()]
-    if not isinstance(model.family.link, str):  # one function's text is like another's
+    leaves, structure = jax.tree.flatten((model.terms, model.intercept, model.drop_edges))
+    family = model.family.with_link(model.family.link_name or "yours")
+    text = [structure, jax.tree.structure(family), problem.layout.initial()]
+    text += [np.asarray(leaf, float) if eqx.is_array(leaf) else leaf for leaf in leaves]
+    if not model.family.link_name:  # one function's text is like another's
         link = jax.make_jaxpr(model.family.nonlinearity.mean)(np.float32(1))
         text += [str(link), *link.consts]
     return {
         "data": digest(rec.unit_ids, rec.dt, rec.span, rec.bins.edges, *data),
-        "model": digest(*text, *jax.tree.leaves(model)),
+        "model": digest(*text, *jax.tree.leaves(family)),
         "targets": digest(wanted),
     }
 

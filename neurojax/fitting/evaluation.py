@@ -24,7 +24,7 @@ from neurojax.fitting.device import (
 )
 from neurojax.fitting.solver.renewal import intervals_of
 from neurojax.fitting.solver.solve import Solution
-from neurojax.fitting.solver.survey import Survey
+from neurojax.fitting.solver.survey import Totals
 from neurojax.model import problem as problems
 from neurojax.model.binding import power_of_two, spread_chunks
 from neurojax.model.families import Family
@@ -70,7 +70,7 @@ def parameters(problem: Problem, solution: Solution) -> Params:
     return params | family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
 
 
-def scores(problem: Problem, params: Params, training: Survey) -> Scores:
+def scores(problem: Problem, params: Params, training: Totals) -> Scores:
     """The log-likelihood of the fit, and that of a constant at the training mean."""
     mean, extra = _constant(problem.family, training)
     if problem.segments is None:
@@ -85,7 +85,7 @@ def scores(problem: Problem, params: Params, training: Survey) -> Scores:
 _log_likelihood = optimized(Problem.log_likelihood)
 
 
-def deviances(problem: Problem, params: Params, training: Survey) -> Deviances:
+def deviances(problem: Problem, params: Params, training: Totals) -> Deviances:
     """Of the fit, and of a constant at the training mean."""
     if problem.segments is not None:
         raise ValueError(
@@ -95,7 +95,7 @@ def deviances(problem: Problem, params: Params, training: Survey) -> Deviances:
     return _total(problem, params, _deviances, _constant(problem.family, training)[0])
 
 
-def _constant(family: Family, totals: Survey) -> tuple[Any, Params]:
+def _constant(family: Family, totals: Totals) -> tuple[Any, Params]:
     return family.constant(totals.response, totals.sum_of_squares, totals.n_bins, totals.attempts)
 
 

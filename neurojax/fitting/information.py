@@ -1,11 +1,10 @@
 """Fisher information, by autodiff, for as many neurons at a time as memory allows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from neurojax.core.curvature import SummedGram
 from neurojax.core.objective import Clusters, Target
@@ -68,16 +67,18 @@ class Informer:
         params: Params,
         method: Method,
         device: Device,
+        neurons: Int[np.ndarray, " wanted"],
     ) -> None:
         layout, family, design = problem.layout, problem.family, problem.design
-        n, size, chunk = layout.n_neurons, layout.size, design.scored.shape[1]
+        n, size, chunk = len(neurons), layout.size, design.scored.shape[1]
         self._clusters = Clusters.of(problem.rows[_starts(rec, method.cluster)], chunk)
         cheap = n * len(problem.rows) * size**2 < _CHEAP
         self.sharp = cheap or not family.counts or bool(layout.learned or problem.segments)
         with exact_arithmetic():
             self._parts = Parts(problem, device, min(device.threads, int(design.n_chunks)))
         extra = {name: np.nan_to_num(params[name]) for name in family.extra_parameters}
-        self._targets = Target(np.arange(n, dtype=np.int32), None, extra or None)
+        self._targets = Target(np.arange(layout.n_neurons, dtype=np.int32), None, extra or None)
+        self._neurons = neurons
         self._position, self._kind = solution.position, method.information
         self._skipped = solution.status == "skipped"
         numbers = size * (3 * size + 3 * chunk + 2 * len(self._clusters.starts))
@@ -87,22 +88,21 @@ class Informer:
         most = max(most if paired or device.alignment > 1 else min(most, 24), 1)
         self._gram, self._size = SummedGram(layout.n_shared, 1, paired), even_batch(n, most)
 
-    def batches(self) -> Iterator[range]:
+    def batches(self) -> list[Int[np.ndarray, " batch"]]:
         """The neurons, in groups of the size that `measure` takes."""
-        n = len(self._position)
-        return (range(first, min(first + self._size, n)) for first in range(0, n, self._size))
+        return np.split(self._neurons, range(self._size, len(self._neurons), self._size))
 
     def sharpen(self) -> None:
         """Use float64 from now on."""
         self.sharp = True
 
-    def measure(self, neurons: range) -> list[Information]:
+    def measure(self, neurons: Int[np.ndarray, " batch"]) -> list[Information]:
         """One pass for the Hessians, and one for the gradients."""
         if self._skipped[neurons].all():
             size, n = self._position.shape[1], len(self._clusters.starts)
             shapes: Any = (size, size), (n, size), n, len(self._targets.extra or ())
             return [Information(*map(np.zeros, shapes))] * len(neurons)
-        batch = passes.padded(np.array(neurons), self._size)
+        batch = passes.padded(neurons, self._size)
         inputs = self._position[batch], passes.rows_of(self._targets, batch)
         with exact_arithmetic():
             losses = self._parts.losses(float if self.sharp else np.float32)

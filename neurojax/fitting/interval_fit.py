@@ -24,25 +24,31 @@ from neurojax.messages import warn
 from neurojax.model.families import Renewal
 from neurojax.model.segments import Intervals, Segments
 from neurojax.table import Table, labels
+from neurojax.tabular import Summary, tabulate, with_errors
 
 _METHODS = {"likelihood": stationary.by_likelihood, "moments": stationary.by_moments}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IntervalFit:
+class IntervalFit(Summary):
     """One value for each neuron, with times in seconds; NaN where a law could not be fitted.
 
     Attributes:
         law: With a NumPy array for each parameter.
+        units: As for a recording.
         resolution: As for a recording; None if it is to be found from the intervals.
     """
 
     law: Law
     method: str
-    unit_ids: list[Hashable]
+    units: Table
     intervals: Intervals
     estimate: Estimate
     resolution: float | None
+
+    @property
+    def unit_ids(self) -> list[Hashable]:
+        return list(self.units["unit"])
 
     @property
     def params(self) -> dict[str, Float[np.ndarray, " neuron"]]:
@@ -77,13 +83,14 @@ class IntervalFit:
         columns = jax.tree.map(lambda values: values[:, None], self.law)
         return elementwise(Law.density, columns, np.ravel(x))
 
-    def __repr__(self) -> str:
-        errors, columns = self.standard_errors(), dict[str, np.ndarray]()
-        for name, values in self.params.items():
-            columns |= {name: values, f"{name}_error": errors[name]}
-        table = Table(unit=labels(self.unit_ids), intervals=self.n_intervals, **columns)
-        table |= {"log_likelihood": self._log_likelihood, "aic": self.aic}
-        return f"{self.law.name} intervals, by {self.method}\n{table}"
+    def table(self) -> Table:
+        """A row for each neuron: its parameters with their errors, log-likelihood and AIC."""
+        columns = {"intervals": self.n_intervals} | with_errors(self.params, self.standard_errors())
+        columns |= {"log_likelihood": self._log_likelihood, "aic": self.aic}
+        return tabulate([self.units], columns)
+
+    def _title(self) -> str:
+        return f"{self.law.name} intervals, by {self.method}"
 
     @cached_property
     def _log_likelihood(self) -> Float[np.ndarray, " neuron"]:
@@ -124,7 +131,8 @@ def fit_intervals(
             "and so NaN for their parameters."
         )
     fitted = kind.of(*np.where(known, np.exp(estimate.logs.T), np.nan))
-    return IntervalFit(fitted, method, ids, intervals, estimate, resolution)
+    units = data.units if isinstance(data, Recording) else Table(unit=labels(ids))
+    return IntervalFit(fitted, method, units, intervals, estimate, resolution)
 
 
 def _recorded(rec: Recording, law: str) -> tuple[list[Hashable], Intervals, float]:

@@ -61,12 +61,12 @@ class Posterior:
 def posteriors(
     informer: Informer, problem: Problem, solution: Solution, params: Params
 ) -> Iterator[Posterior]:
-    """Each neuron's, in order."""
+    """Each of the informer's neurons', in order."""
     penalty = problem.layout.penalty().in_units(solution.units.scale)
     exists, noise = problem.layout.free(), problem.family.noise(params)
     noise = np.broadcast_to(noise, len(exists))
 
-    def of(neurons: range) -> list[Posterior | None]:
+    def of(neurons: np.ndarray) -> list[Posterior | None]:
         limit = np.inf if informer.sharp else _SINGLE
         pairs = zip(neurons, informer.measure(neurons), strict=True)
         with quiet_blas():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from neurojax.messages import aligned, counted, listing, warn
 from neurojax.model.families import Renewal
 from neurojax.model.penalties import FrozenPenalty
+from neurojax.table import Table, labels
 
 if TYPE_CHECKING:
     from neurojax.fitting.result import Fit
@@ -89,37 +91,61 @@ def some_units(unit_ids: list, which: Any) -> str:
 
 def summary(fit: "Fit", most: int) -> str:
     """The model, the findings and the first neurons."""
+    rest = len(fit.unit_ids) - most
+    lines = [
+        _title(fit),
+        "",
+        *aligned(_terms(fit).cells()),
+        "",
+        *aligned(_neurons(fit).cells(most)),
+    ]
+    lines += [f"... and {rest} more units"] * (rest > 0)
+    return "\n".join(lines + [f"\n{remark}" for remark in _remarks(fit)])
+
+
+def as_html(fit: "Fit") -> str:
+    """The same, for a notebook."""
+    tables = _terms(fit)._repr_html_() + _neurons(fit)._repr_html_(20)
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in _remarks(fit))
+    return f"<p><b>{escape(_title(fit))}</b></p>{tables}{remarks}"
+
+
+def _title(fit: "Fit") -> str:
     rec, family = fit.recording, fit.model.family
-    link = family.link if isinstance(family.link, str) else "custom"
     statuses = ", ".join(f"{n} {word}" for word, n in Counter(fit.status.tolist()).most_common())
-    title = f"{type(family).__name__} GLM, {link} link"
+    title = f"{type(family).__name__} GLM, {family.link_name or 'custom'} link"
     title = f"Renewal model, {family.law} intervals" if isinstance(family, Renewal) else title
     size = f"{counted(rec.n_neurons, 'unit')}, {rec.n_bins} bins of {rec.dt:.6g} s"
-    lines = [f"{title}: {size}; {statuses}"]
-    terms = [["term", "kind", "weights", "penalty"]]
-    terms += [["intercept", "", "1", ""]] * fit.model.intercept
+    return f"{title}: {size}; {statuses}"
+
+
+def _terms(fit: "Fit") -> Table:
+    rows = [["intercept", "", "1", ""]] * fit.model.intercept
     for spec, term in zip(fit.model.terms, fit.layout.terms, strict=False):  # a link has no spec
         kind = type(spec).__name__ + (f" by {spec.by}" if spec.by else "")
         shape = "" if term.role == "offset" else " x ".join(map(str, term.shape or (1,)))
-        terms.append([term.name, kind, shape, _penalty(term.penalty)])
-    per = "spike" if family.counts else "bin"
-    columns: dict[str, Any] = {
-        "unit": fit.unit_ids,
-        "status": fit.status,
-        "spikes" if family.counts else "sum": [f"{n:.8g}" for n in fit.solution.totals.response],
-        "log-likelihood": [f"{value:.2f}" for value in fit.log_likelihood()],
-        f"training bits/{per}": [f"{value:.3f}" for value in fit.score()],
-    }
+        rows.append([term.name, kind, shape, _penalty(term.penalty)])
+    return Table(
+        zip(["term", "kind", "weights", "penalty"], np.reshape(rows, (-1, 4)).T, strict=True)
+    )
+
+
+def _neurons(fit: "Fit") -> Table:
+    total, per = ("spikes", "spike") if fit.model.family.counts else ("sum", "bin")
+    table = Table(unit=labels(fit.unit_ids), status=fit.status)
+    table[total] = np.char.mod("%.8g", fit.solution.totals.response)
+    table["log-likelihood"] = np.char.mod("%.2f", fit.log_likelihood())
+    table[f"training bits/{per}"] = np.char.mod("%.3f", fit.score())
     for term in filter(lambda term: term.is_shape, fit.layout.terms):
-        columns[term.name] = [f"{value:.4g}" for value in fit.params[term.name]]
+        table[term.name] = fit.params[term.name]
     if fit.unpenalized:  # otherwise it takes Hessians, which may cost ten fits
-        columns["AIC"] = [f"{value:.2f}" for value in fit.aic]
-    neurons = [list(columns), *zip(*(cells[:most] for cells in columns.values()), strict=True)]
-    lines += ["", *aligned(terms), "", *aligned(neurons)]
-    lines += [f"... and {rec.n_neurons - most} more units"] * (rec.n_neurons > most)
-    if isinstance(family, Renewal):
-        lines.append("These are densities of exact times. Use nj.compare beside a binned model.")
-    return "\n".join(lines + [f"\n{finding}" for finding in findings(fit)])
+        table["AIC"] = np.char.mod("%.2f", fit.aic)
+    return table
+
+
+def _remarks(fit: "Fit") -> list[str]:
+    timed = "These are densities of exact times. Use nj.compare beside a binned model."
+    return [timed] * isinstance(fit.model.family, Renewal) + findings(fit)
 
 
 def _penalty(penalty: FrozenPenalty | None) -> str:

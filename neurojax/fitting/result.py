@@ -11,12 +11,14 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from neurojax.data.recording import Recording
+from neurojax.files import PathLike
 from neurojax.fitting import curves, evaluation, reports
 from neurojax.fitting.curves import Curve
 from neurojax.fitting.device import Device, check_result
 from neurojax.fitting.information import Informer, Method
 from neurojax.fitting.posterior import Posterior, posteriors
 from neurojax.fitting.solver.solve import Solution
+from neurojax.fitting.storage import saving
 from neurojax.messages import listing
 from neurojax.model.features import Learned
 from neurojax.model.glm import GLM
@@ -44,7 +46,7 @@ class Fit:
     solution: Solution
     memory: str | float | None
     notes: dict[str, Any] = field(default_factory=dict)
-    _kept: dict[Method, list[Posterior]] = field(default_factory=dict)
+    _kept: dict[Method, dict[int, Posterior]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -165,19 +167,27 @@ class Fit:
             into[:] = posterior.covariance[np.ix_(where, where)] + unknown + unknown[:, None]
         return covariances
 
-    def posteriors(self, information: str = "expected", cluster: Any = None) -> Iterator[Posterior]:
-        """Each neuron's uncertainty in turn. The last method's is kept, if memory allows."""
+    def posteriors(
+        self, information: str = "expected", cluster: Any = None, neurons: Any = None
+    ) -> Iterator[Posterior]:
+        """The uncertainty of each neuron in turn, or of those at the indices `neurons`.
+
+        The last method's results are kept, if memory allows.
+        """
         method, device = Method(information, cluster), Device.default(self.memory)
-        if method in self._kept:
-            return iter(self._kept[method])
-        self._kept.clear()
-        informer = Informer(
-            self.problem, self.recording, self.solution, self.params, method, device
-        )
-        each = posteriors(informer, self.problem, self.solution, self.params)
-        if 8 * (1 + bool(cluster)) * len(self.unit_ids) * self.layout.size**2 > device.memory / 4:
-            return each
-        return iter(self._kept.setdefault(method, list(each)))
+        wanted = np.ravel(np.arange(len(self.unit_ids))[np.s_[:] if neurons is None else neurons])
+        if method not in self._kept:
+            self._kept.clear()
+        kept = self._kept.setdefault(method, {})
+        room = device.memory / 4 / (8 * (1 + bool(cluster)) * self.layout.size**2)
+        keeping = len(kept.keys() | set(wanted)) <= room
+        if (missing := np.setdiff1d(wanted, list(kept)) if keeping else wanted).size:
+            inputs = self.problem, self.recording, self.solution, self.params, method, device
+            each = posteriors(Informer(*inputs, missing), self.problem, self.solution, self.params)
+            if not keeping:
+                return each
+            kept.update(zip(missing.tolist(), each, strict=True))
+        return iter([kept[neuron] for neuron in wanted.tolist()])
 
     def deviance(self, rec: Recording | None = None) -> Float[np.ndarray, " neuron"]:
         """Twice the log-likelihood's shortfall from a perfect fit's, at the fitted dispersion.
@@ -267,12 +277,19 @@ class Fit:
         units = self.recording.units
         return Table({f"unit_{k}" if k in columns else k: v for k, v in units.items()} | columns)
 
+    def save(self, path: PathLike) -> None:
+        """Write one file, with the training data, for `load`. An old one is replaced only whole."""
+        saving.save(self, path)
+
     def summary(self, most: int = 20) -> str:
         """The terms, the findings, and a table of the first `most` neurons."""
         return reports.summary(self, most)
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return reports.as_html(self)
 
     def _if_fitted(self, values: Float[np.ndarray, " neuron"]) -> Float[np.ndarray, " neuron"]:
         return np.where(self.solution.fitted, values, np.nan)

@@ -62,6 +62,14 @@ class Family(eqx.Module):
         return next(known, Link(self.link))
 
     @property
+    def link_name(self) -> str | None:
+        """None for a link of the user's own."""
+        names = (name for name, link in self.named_links.items() if link is self.nonlinearity)
+        if isinstance(self.link, LearnedLink):
+            return None
+        return self.link if isinstance(self.link, str) else next(names, None)
+
+    @property
     def attempts_signal(self) -> str | None:
         """The signal that gives each bin's `attempts`, if the family reads one."""
         return None

@@ -22,7 +22,7 @@ from neurojax.fitting.solver.parts import Parts
 from neurojax.fitting.solver.plan import Planner
 from neurojax.fitting.solver.run import Run
 from neurojax.fitting.solver.shared import Population, mean_gram
-from neurojax.fitting.solver.survey import Survey, survey
+from neurojax.fitting.solver.survey import Survey, Totals, survey
 from neurojax.model.problem import Problem
 from neurojax.model.streaming import Standardization
 
@@ -40,7 +40,7 @@ class Solution:
     weights: Float[np.ndarray, "neuron weight"]
     status: np.ndarray
     passes: Int[np.ndarray, " neuron"]
-    totals: Survey
+    totals: Totals
     identification: Identification
     position: Float[np.ndarray, "neuron weight"]
     units: Standardization
@@ -178,7 +178,7 @@ class Solver:
                     weights=identification.centred(units.to_user(position)),
                     status=status[rows],
                     passes=outcome.passes[rows],
-                    totals=totals,
+                    totals=totals.totals(),
                     identification=identification,
                     position=position,
                     units=units,

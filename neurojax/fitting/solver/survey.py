@@ -15,6 +15,15 @@ from neurojax.fitting.device import compiled, for_each
 from neurojax.model.layout import Layout
 
 
+class Totals(NamedTuple):
+    """The part of a `Survey` that a fit keeps."""
+
+    n_bins: Float[np.ndarray, " neuron"]
+    response: Float[np.ndarray, " neuron"]
+    sum_of_squares: Float[np.ndarray, " neuron"]
+    attempts: Float[np.ndarray, " neuron"]
+
+
 class Survey(NamedTuple):
     """Sums over each neuron's scored bins, and Gram matrices of the constant and shared columns.
 
@@ -34,6 +43,10 @@ class Survey(NamedTuple):
     least_offset: Float[Any, " neuron"]
     sampled_gram: Float[Any, "1+shared 1+shared"]  # from some of the bins
     exact_gram: Float[Any, "1+unpenalized 1+unpenalized"]
+
+    def totals(self) -> Totals:
+        """Without what only the solver needs."""
+        return Totals(self.n_bins, self.response, self.sum_of_squares, self.attempts)
 
     def plus(self, other: "Survey") -> "Survey":
         """The survey of both sets of bins."""

@@ -1,0 +1,1 @@
+"""Saved fits: one file, with a format version and no code."""
