@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from neurojax import bases, coding, counts, decode, describe, detection
+from neurojax import bases, coding, counts, decode, describe, detection, plot
 from neurojax.analysis.bands import band
 from neurojax.analysis.coefficients import coefficient_table
 from neurojax.analysis.comparison import compare, sweep
@@ -105,6 +105,7 @@ __all__ = [
     "links",
     "load",
     "penalty_path",
+    "plot",
     "quasi_newton",
     "read",
     "residuals",

@@ -6,13 +6,32 @@ from html import escape
 from typing import Any, TypeVar
 
 import numpy as np
+from jaxtyping import Int
 
+from neurojax.messages import listing
 from neurojax.table import Table, labels
 
 Result = TypeVar("Result")
 Axis = Mapping[str, Any]  # columns that have a value for each place along one axis of a result
 
 _MOST_SHOWN = 10**6  # rows; a notebook does not wait for a longer table to be made
+
+
+def positions(ids: Sequence[Hashable], units: Any) -> Int[np.ndarray, " unit"]:
+    """Where one id, or each of a list of them, is among `ids`. None stands for all."""
+    places = {unit: place for place, unit in enumerate(ids)}
+    if units is None:
+        return np.arange(len(ids))
+    one = isinstance(units, str) or not np.iterable(units)
+    wanted = [units] if one or (isinstance(units, tuple) and units in places) else list(units)
+    if unknown := [unit for unit in wanted if not isinstance(unit, Hashable) or unit not in places]:
+        raise ValueError(
+            f"There is no unit {listing(map(repr, unknown))}. Units are chosen by id, not by "
+            f"position; the ids are {listing(map(repr, ids))}."
+        )
+    if not wanted:
+        raise ValueError("No unit was chosen. Give an id or a list of ids, or None for all.")
+    return np.array([places[unit] for unit in wanted])
 
 
 def tabulate(axes: Sequence[Axis], columns: Mapping[str, Any]) -> Table:

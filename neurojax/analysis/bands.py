@@ -1,5 +1,6 @@
 """Pointwise and simultaneous bands on filters and tuning curves."""
 
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,14 @@ from neurojax.fitting.curves import Tuning
 from neurojax.fitting.posterior import Posterior
 from neurojax.fitting.result import Fit
 from neurojax.model.features import Filtered
+from neurojax.model.sources import Source
+from neurojax.table import labels
+from neurojax.tabular import Axis, labelled, positions, tabular
 
 _DRAWS = 4000  # the simultaneous band's width is then right to about 1%
 
 
+@tabular("values", "lower", "upper")
 class Band(NamedTuple):
     """A `Curve`, with both edges shaped like its values."""
 
@@ -29,6 +34,7 @@ def band(
     name: str,
     level: float = 0.95,
     *,
+    units: Any = None,
     simultaneous: bool = False,
     at: ArrayLike | None = None,
     information: str = "expected",
@@ -37,21 +43,23 @@ def band(
     """`fit.filter(name)` for a filter, or else `fit.tuning_curve(name, at)`, with its band.
 
     A pointwise band covers each point at `level`, and a simultaneous one each whole curve. The
-    edges are NaN where the curve depends on a weight with no finite estimate. The last two options
-    are those of `Fit.standard_errors`.
+    edges are NaN where the curve depends on a weight with no finite estimate. `units` is an id or
+    a list of them: only those get a row, and cost a Hessian. The last two options are those of
+    `Fit.standard_errors`.
     """
     checked_level(level)
     term, indices = fit.layout[name], fit.layout.indices(name)
+    neurons = positions(fit.unit_ids, units)
     if isinstance(term.feature, Filtered):
         if at is not None:
             raise ValueError(f"Term {name!r} is a filter, whose lags are fixed. Leave out at=.")
         (x, values), kernel = fit.filter(name), term.feature.kernel
         where = indices.reshape(-1, kernel.shape[1])
-        each = fit.posteriors(information, cluster)
+        each = fit.posteriors(information, cluster, neurons)
         reach = [_reach(p, kernel, where, None, level, simultaneous) for p in each]
-        return Band(
-            x, values, *(values + side * np.reshape(reach, values.shape) for side in (-1, 1))
-        )
+        values = values[neurons]
+        edges = [values + side * np.reshape(reach, values.shape) for side in (-1, 1)]
+        return labelled(Band(x, values, *edges), *axes_of(fit, name, x, neurons))
 
     if any(feature.source is None for feature, _ in fit.layout.learned):
         raise ValueError("The link is learned, so the curve has no simple band. Use delta_method.")
@@ -60,12 +68,41 @@ def band(
     where = indices.reshape(-1, columns.shape[-1])
     reach = [
         _reach(posterior, columns[n], where, rests[n], level, simultaneous)
-        for n, posterior in enumerate(fit.posteriors(information, cluster))
+        for n, posterior in zip(neurons, fit.posteriors(information, cluster, neurons), strict=True)
     ]
-    centre = tuning.predictor
-    edges = [tuning.mean(centre + side * np.reshape(reach, centre.shape)) for side in (-1, 1)]
+    centre, half = tuning.predictor, np.zeros_like(tuning.predictor)
+    half[neurons] = np.reshape(reach, (-1, *centre.shape[1:]))
+    edges = [tuning.mean(centre + side * half)[neurons] for side in (-1, 1)]
     values = np.where(fit.solution.fitted, tuning.mean(centre).T, np.nan).T
-    return Band(tuning.x, values, np.minimum(*edges), np.maximum(*edges))
+    result = Band(tuning.x, values[neurons], np.minimum(*edges), np.maximum(*edges))
+    return labelled(result, *axes_of(fit, name, tuning.x, neurons))
+
+
+def axes_of(fit: Fit, name: str, x: np.ndarray, neurons: Int[np.ndarray, " neuron"]) -> list[Axis]:
+    """The labels along each axis of a term's curves: units, levels, channels, then the points."""
+    term, units = fit.layout[name], fit.recording.units
+    feature, axes = term.feature, [{key: values[neurons] for key, values in units.items()}]
+    if term.by and (term.by.levels or term.by.width > 1):
+        axes += _channels(term.by)
+    if isinstance(feature, Filtered):
+        sources = [{"source": units["unit"]}] * (term.role == "coupling")
+        return [*axes, *(_channels(feature.source) if feature.source else sources), {"lag": x}]
+    names = feature.source.names or ["time"]
+    if x.ndim == 1 or feature.source.width == 1:
+        return [*axes, {names[0]: x.ravel()}]
+    if len(names) != x.shape[-1]:
+        names = [f"{name}[{channel}]" for channel in range(x.shape[-1])]
+    if x.ndim - 1 != x.shape[-1]:  # scattered points
+        return [*axes, dict(zip(names, x.T, strict=True))]
+    lines = (np.moveaxis(x[..., i], i, 0).reshape(x.shape[i], -1)[:, 0] for i in range(len(names)))
+    return [*axes, *({title: line} for title, line in zip(names, lines, strict=True))]
+
+
+def _channels(source: Source) -> list[dict[str, np.ndarray]]:
+    if source.levels:
+        return [{source.names[0]: labels(source.levels)}]
+    titles = ["channel"] if len(source.shape) == 1 else map("channel_{}".format, count())
+    return [{title: np.arange(size)} for title, size in zip(titles, source.shape, strict=False)]
 
 
 def _reach(

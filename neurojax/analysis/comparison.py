@@ -20,11 +20,13 @@ from neurojax.model.families import Poisson
 from neurojax.model.glm import GLM
 from neurojax.model.terms import Filter
 from neurojax.table import Table, labels
+from neurojax.tabular import labelled, tabular
 
 MAX_SWEEP = 1000
 _BATCH = 2**22  # weights solved for at a time
 
 
+@tabular("aic", "bic", "best", "parsimonious")
 class Sweep(NamedTuple):
     """For each neuron, `best` is the value of least AIC, and `parsimonious` the value nearest to
     zero among those whose AIC is near it."""
@@ -154,7 +156,8 @@ def sweep(
     reports.warn_if_short(rec.unit_ids, status.T)
     near = aic <= aic.min(axis=1, keepdims=True) + within
     picks = (aic.argmin(axis=1), np.where(near, np.abs(values), np.inf).argmin(axis=1))
-    return Sweep(values, aic, bic, *(values[pick] for pick in picks))
+    result = Sweep(values, aic, bic, *(values[pick] for pick in picks))
+    return labelled(result, rec.units, {"order" if leads is None else "lead": values})
 
 
 def _checked(values: np.ndarray) -> np.ndarray:

@@ -18,12 +18,13 @@ from neurojax.fitting.result import Fit
 from neurojax.messages import counted
 from neurojax.model.penalties import FrozenPenalty
 from neurojax.table import Table, labels
+from neurojax.tabular import Summary
 
 Pairs = Float[np.ndarray, "target source"]
 
 
 @dataclass(frozen=True, repr=False)
-class Connectivity:
+class Connectivity(Summary):
     """Each array is `(target, source)`, with NaN or False on the diagonal.
 
     Attributes:
@@ -49,17 +50,19 @@ class Connectivity:
         """1 for excitation and -1 for inhibition."""
         return np.sign(self.size)
 
-    def table(self) -> Table:
-        """The significant pairs, the surest first."""
-        pairs = np.argwhere(self.significant)[np.argsort(self.p_value[self.significant])]
+    def table(self, *, every: bool = False) -> Table:
+        """The significant pairs, or with `every` all of them; the surest first."""
+        kept = ~np.eye(len(self.unit_ids), dtype=bool) if every else self.significant
+        pairs = np.argwhere(kept)[np.argsort(self.p_value[kept])]
         (targets, sources), ids = pairs.T, labels(self.unit_ids)
-        numbers = {
-            name: getattr(self, name)[targets, sources]
-            for name in ("size", "lag", "p_value", "q_value")
-        }
+        names = ["size", "lag", "p_value", "q_value"] + ["significant", "duplicate"] * every
+        numbers = {name: getattr(self, name)[targets, sources] for name in names}
         return Table(target=ids[targets], source=ids[sources], **numbers)
 
     def __repr__(self) -> str:
+        return self._title()
+
+    def _title(self) -> str:
         n, signs = len(self.unit_ids), self.sign[self.significant]
         return (
             f"Connectivity: of {counted(n * (n - 1), 'directed pair')}, {np.sum(signs > 0)} are "
@@ -88,15 +91,9 @@ def connectivity(
         information, cluster: As for `Fit.standard_errors`. With `cluster`, a pair must pass both
             the sandwich test and the plain one.
     """
-    names = [term.name for term in fit.layout.with_role("coupling")]
-    if name not in names and (name is not None or len(names) != 1):
-        raise ValueError(
-            f"connectivity needs one Coupling term; the model has {names or 'none'}. Add one, or "
-            "pick one with name=."
-        )
+    name = coupling_term(fit, name)
     if not 0 < false_discovery_rate <= 0.5:
         raise ValueError(f"false_discovery_rate must be like 0.05; got {false_discovery_rate}.")
-    name = name or names[0]
     if rec is not None and rec is not fit.recording:
         fit = fit_problem(fit.model, rec, fit.bind(rec), fit.memory)
         reports.warn_if_short(fit.unit_ids, fit.status[None])
@@ -106,6 +103,17 @@ def connectivity(
     q_values[tested > 0] = _step_up(tails[tested > 0])
     significant = (q_values <= false_discovery_rate) & ~twice
     return Connectivity(list(fit.unit_ids), tails, q_values, significant, sizes, lags, twice)
+
+
+def coupling_term(fit: Fit, name: str | None) -> str:
+    """The checked name of a `Coupling` term; by default, of the only one."""
+    names = [term.name for term in fit.layout.with_role("coupling")]
+    if name not in names and (name is not None or len(names) != 1):
+        raise ValueError(
+            f"connectivity needs one Coupling term; the model has {names or 'none'}. Add one, or "
+            "pick one with name=."
+        )
+    return name or names[0]
 
 
 def _finite(fit: Fit, name: str) -> Fit:

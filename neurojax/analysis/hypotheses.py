@@ -17,6 +17,7 @@ from neurojax.messages import listing, warn
 from neurojax.model.families import NegativeBinomial, Poisson, Renewal
 from neurojax.model.layout import Layout
 from neurojax.model.penalties import FrozenPenalty
+from neurojax.tabular import labelled
 
 _SLACK = 0.05  # twice the nats by which two fits may miss their optima
 
@@ -37,7 +38,7 @@ def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any
         tail = p_value(statistic, shares, posterior.n_clusters)
         rows.append((statistic[0], shares.sum(), tail[0]))
     unknown = fit.solution.identification.unbounded[:, where].any(axis=1) | fit.solution.idle
-    return Test(*np.where(unknown, np.nan, np.transpose(rows)))
+    return labelled(Test(*np.where(unknown, np.nan, np.transpose(rows))), fit.recording.units)
 
 
 def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
@@ -63,7 +64,8 @@ def likelihood_ratio_test(fit: Fit, *dropped: str | Fit) -> Test:
     tester, statistic = Tester(null, whole=True), _statistic(full, without)
     shares = [tester.jointly(n, each, where).shares[0] for n, each in enumerate(null.posteriors())]
     tails = np.where(np.isnan(statistic), np.nan, list(map(p_value, statistic, shares)))
-    return Test(statistic, np.array([each.sum() for each in shares]), tails)
+    freedom = np.array([each.sum() for each in shares])
+    return labelled(Test(statistic, freedom, tails), fit.recording.units)
 
 
 def refit(fit: Fit, layout: Layout, masks: list[Any]) -> list[Fit]:
@@ -174,7 +176,8 @@ def _form(term: Any) -> tuple[Any, ...]:
 
 def _ratio(full: Fit, reduced: Fit, freedom: np.ndarray) -> Test:
     statistic = _statistic(full, reduced)
-    return Test(statistic, freedom.astype(float), _tail(statistic, freedom))
+    test = Test(statistic, freedom.astype(float), _tail(statistic, freedom))
+    return labelled(test, full.recording.units)
 
 
 def _tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from scipy import special
 from neurojax.analysis.bounds import one_sided_bounds
 from neurojax.fitting.device import exact_arithmetic
 from neurojax.fitting.result import Fit
+from neurojax.table import Table
+from neurojax.tabular import labelled, tabular, tabulate
 
 
 class Interval(NamedTuple):
@@ -25,6 +27,7 @@ class Interval(NamedTuple):
     upper: Any
 
 
+@tabular()
 class Estimate(NamedTuple):
     """Each is shaped like the function's result, with the neuron first."""
 
@@ -32,6 +35,18 @@ class Estimate(NamedTuple):
     standard_error: Any
     lower: Any
     upper: Any
+
+    def table(self: Any) -> Table:
+        """A row for each neuron and element. Each result in a dict or tuple has its own columns."""
+        columns, parts = {}, map(jax.tree.leaves, self)
+        for (path, _), *leaves in zip(jax.tree.leaves_with_path(self.value), *parts, strict=True):
+            prefix = jax.tree_util.keystr(path, simple=True, separator="_") + "_" * bool(path)
+            columns |= {prefix + name: x for name, x in zip(self._fields, leaves, strict=True)}
+        if len(shapes := {np.shape(x) for x in columns.values() if np.ndim(x) > 1}) > 1:
+            raise ValueError(
+                f"Results of the shapes {sorted(shapes)} make no one table. Give each its own call."
+            )
+        return tabulate(self.axes, columns)
 
 
 def checked_level(level: float) -> float:
@@ -134,6 +149,5 @@ def delta_method(
         parts = zip(np.split(array, edges, axis=1), leaves, strict=True)
         return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in parts])
 
-    return Estimate(
-        *map(shaped, (flat, errors, flat - quantiles * errors, flat + quantiles * errors))
-    )
+    parts = flat, errors, flat - quantiles * errors, flat + quantiles * errors
+    return labelled(Estimate(*map(shaped, parts)), fit.recording.units)

@@ -14,12 +14,14 @@ from scipy import special
 
 from neurojax.fitting.posterior import Posterior
 from neurojax.fitting.result import Fit
+from neurojax.tabular import tabular
 
 _SPARSE = 1 / 3  # degrees of freedom, at the unit strength, for half a spike
 
 Matrices = Float[np.ndarray, "test weight weight"]
 
 
+@tabular("statistic", "degrees_of_freedom", "p_value")
 class Test(NamedTuple):
     """One value for each neuron."""
 

@@ -16,10 +16,13 @@ from neurojax.fitting.fit import bind, fit_problem
 from neurojax.fitting.result import Fit
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.model.glm import GLM
+from neurojax.table import Table
+from neurojax.tabular import labelled, tabular, tabulate
 
 MAX_PATH = 1000
 
 
+@tabular()
 class CrossValidation(NamedTuple):
     """Held-out results.
 
@@ -37,15 +40,30 @@ class CrossValidation(NamedTuple):
     status: np.ndarray
     fold: Int[np.ndarray, " time"]
 
+    def table(self: Any) -> Table:
+        """A row for each neuron: its `score`, and that in each fold."""
+        folds = {f"fold_{fold}": scores for fold, scores in enumerate(self.fold_scores)}
+        return tabulate(self.axes, {"score": self.score} | folds)
+
     def __repr__(self) -> str:
         return f"CrossValidation({len(self.params)} folds, score={self.score.round(4)})"
 
 
+@tabular()
 class Path(NamedTuple):
     """A fit for each row of strengths."""
 
     strengths: Float[np.ndarray, "step neuron"]
     fits: list[Fit]
+
+    def table(self) -> Table:
+        """A row for each neuron and step: the strength, and the status and log-likelihood there."""
+        columns = {
+            "strength": self.strengths.T,
+            "status": np.transpose([fit.status for fit in self.fits]),
+            "log_likelihood": np.transpose([fit.log_likelihood() for fit in self.fits]),
+        }
+        return tabulate([self.fits[0].recording.units, {"step": range(len(self.fits))}], columns)
 
     def __repr__(self) -> str:
         ends = f"{self.strengths.max():.3g} to {self.strengths.min():.3g}"
@@ -90,7 +108,8 @@ def cross_validate(
     fitted = ~np.array([solution.idle for solution in solutions])
     total = Scores(*(np.sum(part, axis=0, where=fitted) for part in scores))
     score, by_fold = total.bits(model.family), np.where(fitted, scores.bits(model.family), np.nan)
-    return CrossValidation(score, by_fold, scores.log_likelihood, params, status, labels)
+    result = CrossValidation(score, by_fold, scores.log_likelihood, params, status, labels)
+    return labelled(result, rec.units)
 
 
 def penalty_path(

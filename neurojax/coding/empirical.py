@@ -10,15 +10,17 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import special
 
-from neurojax.coding.trials import Repeats, Table
+from neurojax.coding.trials import Repeats, Table, units_of
 from neurojax.data.arrays import whole_number
 from neurojax.describe.grids import ratio
 from neurojax.messages import listing, warn
+from neurojax.tabular import labelled, tabular
 
 Words = Int[np.ndarray, "neuron trial"]  # each neuron's are 1, 2, ...; 0 marks an unobserved one
 _BLOCK = 2**17
 
 
+@tabular("bits", "standard_error", "p_value", "bits_per_spike", "naive", "entropy")
 class EmpiricalInformation(NamedTuple):
     """In bits a trial: one value a neuron, or one for the population.
 
@@ -87,7 +89,8 @@ def empirical_information(
     spikes = ratio(values.sum(axis=0), seen.sum(axis=0)) * _are_counts(values)
     per_spike = ratio(bits, spikes.sum() if joint else spikes)
     fields = (*(x + unknown for x in (bits, error, p_value, per_spike)), naive, entropy + unknown)
-    return EmpiricalInformation(*(x.reshape(() if joint else -1) for x in fields))
+    result = EmpiricalInformation(*(x.reshape(() if joint else -1) for x in fields))
+    return labelled(result, units_of(responses))
 
 
 def _are_counts(values: Table) -> bool:

@@ -19,12 +19,15 @@ from neurojax.data.arrays import whole_number
 from neurojax.data.checks import is_traced
 from neurojax.describe.grids import check_size
 from neurojax.fitting.device import exact_unless_traced
+from neurojax.fitting.result import Fit
+from neurojax.tabular import labelled, tabular
 
 _NODES = 16  # responses summed over at once
 _MOST_NODES, _MOST_TRACED = 2**17, 2**11
 _IMPOSSIBLE = -1e30
 
 
+@tabular("bits", "standard_error", "bits_per_spike", "entropy", "noise_entropy")
 class Information(NamedTuple):
     """In bits a window: one value a neuron, or one for the population.
 
@@ -96,7 +99,7 @@ def mutual_information(
     else:
         nats, error, spikes = xp.maximum(entropy - noise, 0), 0 * noise, prior @ mean
     counted, bit = (spikes > 0) & (not code.gaussian), math.log(2)
-    return Information(
+    result = Information(
         nats / bit,
         error / bit,
         xp.where(counted, nats / bit / xp.where(counted, spikes, 1), np.nan),
@@ -104,6 +107,7 @@ def mutual_information(
         noise / bit,
         -prior @ xp.log2(xp.where(prior > 0, prior, 1)),
     )
+    return labelled(result, model.recording.units if isinstance(model, Fit) else None)
 
 
 def _nodes(mean: Any, variance: Any, gaussian: bool, xp: Any) -> tuple[Any, Any, Any]:

@@ -88,6 +88,12 @@ class Repeats(NamedTuple):
         return Repeats(np.nan_to_num(self.responses[whole]), index, self.conditions[kept])
 
 
+def units_of(source: Any) -> Any:
+    """The `units` of a recording or of trials; None for bare responses."""
+    rec = source.recording if isinstance(source, Trials) else source
+    return rec.units if isinstance(rec, Recording) else None
+
+
 def is_blank(labels: np.ndarray) -> np.ndarray:
     return np.isin(labels, ["", "nan"]) if labels.dtype.kind == "U" else labels != labels
 

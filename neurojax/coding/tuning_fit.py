@@ -10,7 +10,7 @@ from scipy import special
 
 from neurojax.coding.curves import Cosine, Gaussian, RectifiedCosine, TuningCurves, VonMises
 from neurojax.coding.starts import starts
-from neurojax.coding.trials import as_responses, edges_of, totals
+from neurojax.coding.trials import as_responses, edges_of, totals, units_of
 from neurojax.coding.unconstrained import Form, LogRate
 from neurojax.data.arrays import as_values
 from neurojax.data.recording import Recording
@@ -24,6 +24,8 @@ from neurojax.fitting.result import Fit
 from neurojax.messages import warn
 from neurojax.model.glm import GLM
 from neurojax.model.terms import Custom
+from neurojax.table import Table
+from neurojax.tabular import labelled, tabular, tabulate, with_errors
 
 _KINDS = (Gaussian, Cosine, RectifiedCosine, VonMises)
 _SHORT = ("stalled", "pass limit")
@@ -31,6 +33,7 @@ _NUDGED_PASSES = 50
 _NUDGES = ((0, 0.2), (0.07, 0.08), (-0.07, 0.08), (0, -0.15), (0.03, 0), (-0.03, 0), (0, 0.04))
 
 
+@tabular()
 class TuningFit(NamedTuple):
     """One value a neuron.
 
@@ -47,6 +50,15 @@ class TuningFit(NamedTuple):
     status: np.ndarray
     log_likelihood: Float[np.ndarray, " neuron"]
     p_value: Float[np.ndarray, " neuron"]
+
+    def table(self: Any) -> Table:
+        """A row for each neuron and dimension: the curve's parameters, and their errors."""
+        values, errors = (
+            {name: x for name, x in vars(curves).items() if isinstance(x, np.ndarray)}
+            for curves in (self.curves, self.standard_errors)
+        )
+        tests = {name: getattr(self, name) for name in ("status", "log_likelihood", "p_value")}
+        return tabulate(self.axes, with_errors(values, errors) | tests)
 
 
 def fit_tuning(
@@ -101,7 +113,8 @@ def fit_tuning(
     curves, errors = _estimates(fit, form, (low, scale, period), flat)
     space = Space.sharing(period, x.shape[1]).turning_as(least[None])
     curves.preferred.flat = space.wrapped(curves.preferred.reshape(len(curves), -1))
-    return TuningFit(curves, errors, status, fit.log_likelihood(), p_value)
+    result = TuningFit(curves, errors, status, fit.log_likelihood(), p_value)
+    return labelled(result, units_of(responses))
 
 
 def _data(

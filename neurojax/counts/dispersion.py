@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from neurojax.counts.tally import Tally
+from neurojax.tabular import tabular
 
 _FEW = 40  # the most spikes whose arrangements are counted exactly
 
 
+@tabular("fano", "statistic", "p_value")
 class DispersionTest(NamedTuple):
     """NaN with fewer than two trials or two spikes.
 

@@ -12,10 +12,12 @@ from neurojax.counts.distributions import Binomial, Distribution, Poisson, Tabul
 from neurojax.counts.tally import Tally
 from neurojax.data.arrays import whole_number
 from neurojax.describe.grids import ratio
+from neurojax.tabular import tabular
 
 _MODELS = ("poisson", "binomial", "bernoulli", "table")
 
 
+@tabular("value", "standard_error", "lower", "upper")
 class CountEstimate(NamedTuple):
     """Of a Poisson's mean, a binomial's `p`, or each probability of a table.
 

@@ -11,8 +11,10 @@ from neurojax.counts.distributions import Distribution, Tabulated
 from neurojax.counts.estimates import estimate_from
 from neurojax.counts.tally import Tally
 from neurojax.describe.grids import ratio
+from neurojax.tabular import tabular
 
 
+@tabular("statistic", "degrees_of_freedom", "p_value")
 class GoodnessOfFit(NamedTuple):
     """Pearson's test.
 

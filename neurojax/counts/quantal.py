@@ -21,6 +21,7 @@ from neurojax.fitting.device import compiled
 from neurojax.messages import listing, warn
 from neurojax.model.binding import power_of_two
 from neurojax.table import Table
+from neurojax.tabular import Summary, tabulate, with_errors
 
 _MOST_QUANTA = 1024
 _SKETCH = 512  # the amplitudes, evenly spaced in rank, on which the maxima are sought
@@ -77,7 +78,7 @@ class Quantal(eqx.Module):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QuantalFit:
+class QuantalFit(Summary):
     """One value for each synapse, in the unit of the amplitudes; NaN where there is no fit."""
 
     distribution: Quantal
@@ -102,11 +103,9 @@ class QuantalFit:
         columns = jax.tree.map(lambda values: values[..., None], self.distribution)
         return np.exp(columns.log_density(np.ravel(amplitude)))
 
-    def __repr__(self) -> str:
-        columns = Table()
-        for name, values in self.params.items():
-            columns |= {name: np.ravel(values), f"{name}_error": np.ravel(self._errors[name])}
-        return repr(columns)
+    def table(self) -> Table:
+        """A row for each synapse: the parameters, with their errors."""
+        return tabulate([], with_errors(self.params, self._errors))
 
 
 def fit_quantal(amplitudes: ArrayLike, *, noise: ArrayLike | None = None) -> QuantalFit:

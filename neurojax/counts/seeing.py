@@ -21,6 +21,7 @@ from neurojax.describe.grids import ratio
 from neurojax.messages import listing, warn
 from neurojax.model.binding import power_of_two
 from neurojax.table import Table
+from neurojax.tabular import Summary, tabulate, with_errors
 
 _LEAST_CHANCE = 1e-100  # keeps the curvature of a log-probability finite
 
@@ -39,7 +40,7 @@ def frequency_of_seeing(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SeeingFit:
+class SeeingFit(Summary):
     """One value for each observer; NaN where the answers do not determine it.
 
     Attributes:
@@ -71,11 +72,11 @@ class SeeingFit:
         columns = {name: np.expand_dims(values, -1) for name, values in self.params.items()}
         return frequency_of_seeing(np.ravel(intensity), **columns, lapse=self.lapse)
 
-    def __repr__(self) -> str:
-        columns = {"n": self.params["n"], "n_lower": self.n_lower, "n_upper": self.n_upper}
-        for name, values in (self.params | {"threshold": self.threshold}).items():
-            columns |= {} if name == "n" else {name: values, f"{name}_error": self._errors[name]}
-        return repr(Table({name: np.ravel(values) for name, values in columns.items()}))
+    def table(self) -> Table:
+        """A row for each observer: the parameters and the threshold, with their errors."""
+        rest = self.params | {"threshold": self.threshold}
+        columns = {"n": rest.pop("n"), "n_lower": self.n_lower, "n_upper": self.n_upper}
+        return tabulate([], columns | with_errors(rest, self._errors))
 
 
 def fit_seeing(

@@ -77,7 +77,7 @@ class OnAGrid:
         mean, task = space.nearest(first) + self._centre, self.task
         task.runaways.report(task.responses)
         rest = ml, mean, deviation, self.grid.points, summary.posterior
-        return GridPosterior(space, task.times, task.actual(space), map_, *rest)
+        return GridPosterior(space, task.times, task.actual(space), map_, *rest, **task.about)
 
 
 def _deviation(first: Any, square: Any, period: float | None, levels: Any) -> Any:

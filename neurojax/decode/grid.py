@@ -116,7 +116,7 @@ class Grid:
             if prior != "flat" and self.samples is not None:
                 once = self.points[self.distinct]
                 grid = self if len(once) == len(self) else replace(self, points=once)
-                visits, covered = grid._visits(self.samples)
+                visits, covered = grid.visits(self.samples)
                 weights[self.distinct] = covered * (visits + 0.5 if prior else 1.0)
             return weights / weights.sum()
         weights = floats(self._weights(prior), "prior")
@@ -148,7 +148,7 @@ class Grid:
                 )
         return prior
 
-    def _visits(
+    def visits(
         self, samples: Float[np.ndarray, "sample dimension"]
     ) -> tuple[Int[np.ndarray, " point"], Bool[np.ndarray, " point"]]:
         """How many samples each point is the nearest to; and which points training covered.

@@ -92,7 +92,7 @@ def population_vector(
         weights = prior if on.samples is None else on.prior("occupancy")
         directions, planar = _directions(means, on.points, weights)
         estimate = xp.where(_host(planar), directions.of(task), estimate)
-    return Estimate(space, task.times, task.actual(space), estimate)
+    return Estimate(space, task.times, task.actual(space), estimate, **task.about)
 
 
 def _bounded(task: Task) -> Code:
@@ -174,7 +174,8 @@ def optimal_linear(
         space, length = on.space, np.mean(task.windows.stop - task.windows.start)
         inputs = on.points, space.embed(on.points), on.prior(prior), np.asarray(length)
         readout = _from_model(_bounded(task), *inputs)
-    return Estimate(space, task.times, task.actual(space), space.nearest(readout.of(task)))
+    estimate = space.nearest(readout.of(task))
+    return Estimate(space, task.times, task.actual(space), estimate, **task.about)
 
 
 @eqx.filter_jit

@@ -157,7 +157,8 @@ def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = No
             "units, and that the fit scores well on these data. For place fields, use smoother."
         )
     actual = encoding.unknowns.values(rec)[rec.span.start : rec.span.stop].copy()
-    return Estimate(space, rec.times, actual, values[objective.rest.whole.back :][: rec.n_bins])
+    values, names = values[objective.rest.whole.back :][: rec.n_bins], encoding.unknowns.names
+    return Estimate(space, rec.times, actual, values, window=rec.dt, names=tuple(names))
 
 
 def _objective(

@@ -1,6 +1,6 @@
 """What the decoders return. A signal of one dimension has no axis for it, and labels are labels."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -9,21 +9,29 @@ from jaxtyping import Bool, Float
 from neurojax.data.checks import floats, is_traced
 from neurojax.data.space import Space
 from neurojax.describe.grids import check_size
+from neurojax.table import Table
+from neurojax.tabular import Summary, tabulate
 
 Values = Float[Any, "window dimension"]
 
 
-class Estimate(eqx.Module):
+class Estimate(eqx.Module, Summary):
     """A signal, decoded in each window.
 
     Attributes:
         times: In seconds, of the signal in the middle of each window.
+        window: The seconds in each; None for whole trials.
+        names: The signals' own, if they were named.
     """
 
     space: Space = eqx.field(static=True)
     times: Float[Any, " window"]
     _actual: Values
     _estimate: Values
+    window: float | None = eqx.field(static=True, kw_only=True, default=None)
+    names: tuple[str, ...] = eqx.field(static=True, kw_only=True, default=())
+
+    _columns: ClassVar[tuple[str, ...]] = ("estimate", "actual")
 
     @property
     def estimate(self) -> Any:
@@ -44,7 +52,18 @@ class Estimate(eqx.Module):
             )
         return (self.space.difference(coded, self._actual) ** 2).sum(axis=-1) ** 0.5
 
+    def table(self) -> Table:
+        """A row for each window. Several dimensions give `estimate_0`, `estimate_1` and so on."""
+        columns = {}
+        for name in self._columns:
+            each = np.reshape(getattr(self, name), (len(self.times), -1)).T
+            columns |= {name + f"_{i}" * (len(each) > 1): x for i, x in enumerate(each)}
+        return tabulate([{"time": self.times}], columns | {"error": self.error()})
+
     def __repr__(self) -> str:
+        return self._title()
+
+    def _title(self) -> str:
         text = f"{type(self).__name__}: {len(self.times)} windows, {len(self.space)}-dimensional"
         if not isinstance(self._estimate, np.ndarray) or np.isnan(errors := self.error()).all():
             return text
@@ -57,6 +76,8 @@ class GaussianPosterior(Estimate):
     """Its `estimate` is the `mean`."""
 
     covariance: Float[Any, "window dimension dimension"]
+
+    _columns = ("estimate", "deviation", "actual")
 
     @property
     def mean(self) -> Any:
@@ -80,6 +101,8 @@ class GridPosterior(Estimate):
     _deviation: Values
     _points: Float[Any, "point dimension"]
     posterior: Float[Any, "window point"] | None
+
+    _columns = ("estimate", "ml", "mean", "deviation", "actual")
 
     @property
     def grid(self) -> Any:

@@ -134,6 +134,16 @@ class Task:
             return self.windows.times(rec) - self.lag * rec.dt
         return (self.windows.start + 0.5) * self.window
 
+    @property
+    def about(self) -> dict[str, Any]:
+        """The `window` and `names` of an `Estimate`."""
+        names = self.encoding.unknowns.names if self.encoding else self.signal or ()
+        fixed = not (isinstance(self.window, str) or is_traced(self.window))
+        return {
+            "window": float(self.window) if fixed else None,
+            "names": (names,) if isinstance(names, str) else tuple(names),
+        }
+
     def actual(self, space: Space) -> Float[np.ndarray, "window dimension"]:
         """The signal's true value in each window; NaN where that is not known."""
         if (unknowns := self._named(space)) is None:

@@ -137,7 +137,8 @@ def gaussian_filter(
     backward = Partial(state_space.gaussian_backward, linear) if smooth else None
     mean, covariance = _sweep(blocks, task, start, forward, backward, lambda kept, _: kept)
     task.runaways.report(rec)
-    return GaussianPosterior(space, task.times, task.actual(space), space.wrapped(mean), covariance)
+    belief = space.wrapped(mean), covariance
+    return GaussianPosterior(space, task.times, task.actual(space), *belief, **task.about)
 
 
 @eqx.filter_jit

@@ -23,10 +23,12 @@ from neurojax.describe.grids import (
 from neurojax.describe.trains import Train, close_pairs, observed_alike, trains_of
 from neurojax.describe.trials import Trials, as_recording
 from neurojax.messages import warn
+from neurojax.tabular import labelled, tabular
 
 _CURE = "Give window and width in seconds, or choose some pairs with pairs=."
 
 
+@tabular("counts", "rate", "exposure", "chance")
 class Correlogram(NamedTuple):
     """A target's spikes around a reference's. At a positive lag, the target fires later.
 
@@ -57,7 +59,8 @@ def autocorrelogram(
     """Each neuron's `cross_correlogram` with itself. No spike is paired with itself."""
     rec = as_recording(rec)
     pairs = [(unit, unit) for unit in rec.unit_ids]
-    return cross_correlogram(rec, window, width, pairs=pairs, shift=shift)
+    result = cross_correlogram(rec, window, width, pairs=pairs, shift=shift)
+    return labelled(result, rec.units, {"lag": result.lags})
 
 
 def cross_correlogram(
@@ -113,7 +116,10 @@ def cross_correlogram(
     chance = ratio(spikes[second] - (own > 0), observed[second])
     lags = grid.edges[:-1] + (width - step) / 2
     rate, exposure = ratio(counts, exposure), np.broadcast_to(exposure, counts.shape)
-    return Correlogram(counts, rate, exposure, chance, lags, grid.edges)
+    result, ids = Correlogram(counts, rate, exposure, chance, lags, grid.edges), rec.units["unit"]
+    if pairs is None:
+        return labelled(result, {"reference": ids}, {"target": ids}, {"lag": lags})
+    return labelled(result, {"reference": ids[first], "target": ids[second]}, {"lag": lags})
 
 
 def _width_and_step(rec: Recording, width: float | None) -> tuple[float, float]:

@@ -9,12 +9,14 @@ from scipy import sparse
 from neurojax.data.recording import Recording
 from neurojax.describe.grids import Grid, as_width, check_size, ratio, step_of
 from neurojax.describe.trials import Trials
+from neurojax.tabular import axis, labelled, tabular
 
 _ROUND = np.unique(np.outer(10 ** np.arange(9), [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).astype(np.int64))
 _FINEST = 4000  # the most bins that a chosen width may give
 _OFFSETS = 8
 
 
+@tabular("rate", "standard_error", "counts", "n_trials")
 class PSTH(NamedTuple):
     """Rates around an event. There is a condition axis only if `by=` was given.
 
@@ -35,6 +37,7 @@ class PSTH(NamedTuple):
     conditions: np.ndarray | None
 
 
+@tabular("costs", "best")
 class WidthCosts(NamedTuple):
     """How well each bin width serves a PSTH.
 
@@ -91,9 +94,10 @@ def psth(trials: Trials | Recording, width: float | None = None, *, by: Any = No
             counts[neuron], n_trials[neuron] = total, k
     edges, kept = grid.edges.clip(*trials.window), np.s_[:, 0] if by is None else np.s_[:, :n]
     centres = (edges[1:] + edges[:-1]) / 2
-    return PSTH(
+    result = PSTH(
         rate[kept], error[kept], counts[kept], n_trials[kept], centres, edges, width, conditions
     )
+    return labelled(result, rec.units, axis("condition", conditions), {"time": centres})
 
 
 def psth_width(trials: Trials | Recording, *, by: Any = None) -> WidthCosts:
@@ -134,4 +138,5 @@ def psth_width(trials: Trials | Recording, *, by: Any = None) -> WidthCosts:
     widths, active = multiples * step, totals > 1
     shared = (costs[active] / rates[active, None]).sum(axis=0).argmin() if active.any() else -1
     best = np.where(active, widths[costs.argmin(axis=1)], np.nan)
-    return WidthCosts(float(widths[shared]), best, widths, costs)
+    result = WidthCosts(float(widths[shared]), best, widths, costs)
+    return labelled(result, rec.units, {"width": widths})

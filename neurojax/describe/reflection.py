@@ -9,10 +9,12 @@ from neurojax.data.recording import Recording
 from neurojax.describe.grids import ratio
 from neurojax.describe.trains import Train, close_pairs, trains_of
 from neurojax.describe.trials import Trials, as_recording
+from neurojax.tabular import labelled, tabular
 
 _MOST_LAGS = 10_000
 
 
+@tabular("coefficients", "autocorrelation", "bound")
 class Reflection(NamedTuple):
     """Correlations at lags of 1 to `order` bins. NaN for a neuron with fewer than two spikes.
 
@@ -52,7 +54,8 @@ def reflection_coefficients(rec: Recording | Trials, order: int) -> Reflection:
     bound = 1.959964 * ratio(np.sqrt(n_pairs[:, 1:]), n_pairs[:, :1])
     for values in (partial, correlation, bound):
         values[n_pairs[:, 1:] == 0] = np.nan
-    return Reflection(partial, correlation, bound, np.arange(1, order + 1) * rec.dt)
+    lags = np.arange(1, order + 1) * rec.dt
+    return labelled(Reflection(partial, correlation, bound, lags), rec.units, {"lag": lags})
 
 
 def _lagged_sums(train: Train, order: int) -> Float[np.ndarray, "2 lag"]:

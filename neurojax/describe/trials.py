@@ -19,6 +19,8 @@ from neurojax.data.signals import Events, Track
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
 from neurojax.describe.trains import Train, observed_alike, trains_of
 from neurojax.messages import counted, warn
+from neurojax.table import Table
+from neurojax.tabular import labelled, tabular
 
 
 class Pieces(NamedTuple):
@@ -277,6 +279,7 @@ def _choose_epochs(
     return np.where(later, pair[1], pair[0]), overlap.max(axis=0) <= slack
 
 
+@tabular()
 class Raster(NamedTuple):
     """Each neuron's spikes, by trial and then by time.
 
@@ -292,6 +295,12 @@ class Raster(NamedTuple):
     window: tuple[float, float]
     n_trials: int
 
+    def table(self: Any) -> Table:
+        """A row for each spike."""
+        neurons = np.repeat(np.arange(len(self.times)), list(map(len, self.times)))
+        spikes = {"trial": np.concatenate(self.trials), "time": np.concatenate(self.times)}
+        return Table(unit=self.axes[0]["unit"][neurons], **spikes)
+
 
 def raster(trials: Trials | Recording) -> Raster:
     """The spikes of aligned trials, or of a recording's epochs."""
@@ -301,4 +310,5 @@ def raster(trials: Trials | Recording) -> Raster:
             piece, times = trials.spikes(neuron, pieces)
             found[neuron] = times.clip(trials.window[0]), pieces.trials[piece], pieces
     each, rows, observed = map(list, zip(*(found[n] for n in sorted(found)), strict=True))
-    return Raster(each, rows, observed, trials.window, len(trials))
+    result = Raster(each, rows, observed, trials.window, len(trials))
+    return labelled(result, trials.recording.units)

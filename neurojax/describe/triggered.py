@@ -11,10 +11,12 @@ from neurojax.data.recording import Recording
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, ratio
 from neurojax.describe.trains import CHUNK, trains_of
 from neurojax.describe.trials import Trials, as_recording, track_of
+from neurojax.tabular import labelled, tabular
 
 _EARLY = 1e-3  # of a sample: a spike so little before one is at it
 
 
+@tabular("mean", "standard_error", "n_spikes")
 class TriggeredAverage(NamedTuple):
     """A signal's mean around each neuron's spikes.
 
@@ -89,7 +91,10 @@ def spike_triggered_average(
     mean = ratio(total, n)
     error = np.sqrt(ratio((squares - total * mean).clip(0), n * (n - 1)))
     mean, error, n = (each.reshape(*shape[:2], *channels) for each in (mean + baseline, error, n))
-    return TriggeredAverage(mean, error, n.astype(int), lags * grid.dt, baseline.reshape(channels))
+    result = TriggeredAverage(
+        mean, error, n.astype(int), lags * grid.dt, baseline.reshape(channels)
+    )
+    return labelled(result, rec.units, {"lag": result.lags})
 
 
 def _sampled(rec: Recording, name: str) -> tuple[Bins, np.ndarray, Int[np.ndarray, " bin"], int]:

@@ -13,12 +13,14 @@ from neurojax.data.recording import Recording
 from neurojax.describe.grids import as_bins, check_size, ratio, rounding
 from neurojax.describe.trains import observed_alike, trains_of
 from neurojax.describe.trials import Trials, as_recording, track_of
+from neurojax.tabular import labelled, tabular
 
 _BINS = 20
 _MOST_STATES = 64  # integers with more values are a quantity
 _MOST_AXES = 3
 
 
+@tabular("rate", "standard_error", "counts", "occupancy")
 class TuningCurve(NamedTuple):
     """Rates over a grid that has an axis for each channel of the signals.
 
@@ -104,7 +106,9 @@ def tuning_curve(
     time = time * (occupancy > 0)
     _, centres, edges, _ = zip(*axes, strict=True)
     rate, error = ratio(spikes, time), ratio(np.sqrt(variance), time)
-    return TuningCurve(rate, error, counts, occupancy, centres, edges)
+    titles = [name if rec.track(name).width == 1 else f"{name}[{c}]" for name, c in channels]
+    grid = ({title: values} for title, values in zip(titles, centres, strict=True))
+    return labelled(TuningCurve(rate, error, counts, occupancy, centres, edges), rec.units, *grid)
 
 
 def _each(option: Any, n: int) -> list:

@@ -26,10 +26,12 @@ from neurojax.describe.grids import (
 from neurojax.describe.trains import trains_of
 from neurojax.describe.trials import Trials, as_recording
 from neurojax.messages import listing, warn
+from neurojax.tabular import axis, labelled, tabular
 
 _LEAST_KEPT = 0.75  # of the observed time, below which a Fano factor warns
 
 
+@tabular("counts", "density", "n_intervals", "cv", "cv2")
 class IntervalHistogram(NamedTuple):
     """The distribution of each neuron's complete intervals.
 
@@ -48,6 +50,7 @@ class IntervalHistogram(NamedTuple):
     cv2: Float[np.ndarray, " neuron"]
 
 
+@tabular("fano", "lower", "upper", "mean", "variance", "n_windows")
 class FanoFactor(NamedTuple):
     """The variance of counts over their mean. The axes after the first are there if asked for.
 
@@ -111,7 +114,8 @@ def interval_histogram(rec: Recording | Trials, bins: int | ArrayLike = 50) -> I
             local, mean = local[~np.isnan(local)], whole.sum() / n[neuron]
             cv[neuron] = np.sqrt(np.square(whole - mean).sum() / (n[neuron] - 1)) / mean
             cv2[neuron] = 2 * local.sum() / len(local)
-    return IntervalHistogram(edges, counts, interval_densities(edges, counts, n), n, cv, cv2)
+    result = IntervalHistogram(edges, counts, interval_densities(edges, counts, n), n, cv, cv2)
+    return labelled(result, rec.units, {"start": edges[:-1], "stop": edges[1:]})
 
 
 def count_intervals(
@@ -202,7 +206,9 @@ def fano_factor(
     variance = ratio((squares - total * mean).clip(0), (number - ddof) * (number > 1))
     lower, upper = (ratio(special.chdtri(number - 1, p), number - ddof) for p in (0.975, 0.025))
     fano, widths = ratio(variance, mean * (total > 1)), widths.reshape(given)
-    return FanoFactor(fano, lower, upper, mean, variance, number.astype(int), widths, conditions)
+    result = FanoFactor(fano, lower, upper, mean, variance, number.astype(int), widths, conditions)
+    by_width = {"width": widths} if len(given) == 1 else None
+    return labelled(result, rec.units, axis("condition", conditions), by_width)
 
 
 def _best_length(trials: Trials) -> float:

@@ -13,11 +13,13 @@ from neurojax.analysis.intervals import Estimate, quantile
 from neurojax.data.checks import samples
 from neurojax.describe.grids import ratio
 from neurojax.fitting.device import in_threads, traced
+from neurojax.tabular import labelled, tabular
 
 _BLOCK = 2**17  # responses at a time, to stay in the cache
 _dot = partial(np.einsum, "np,np->n")  # not BLAS, whose threads would starve those of the blocks
 
 
+@tabular("false_alarm", "hit", "threshold")
 class Roc(NamedTuple):
     """The shares of responses at or above each threshold, from (0, 0) to (1, 1).
 
@@ -42,7 +44,8 @@ def roc_curve(present: ArrayLike, absent: ArrayLike) -> Roc:
         [np.pad(each, [(0, 0), (0, width - each.shape[1])], "edge") for each in column]
         for column in zip(*parts, strict=True)
     )
-    return Roc(*(np.concatenate(column).reshape(*shape, width) for column in columns))
+    curve = Roc(*(np.concatenate(column).reshape(*shape, width) for column in columns))
+    return curve if shape else labelled(curve, {"point": np.arange(width)})
 
 
 def roc_area(present: ArrayLike, absent: ArrayLike, *, level: float = 0.95) -> Estimate:

@@ -12,8 +12,10 @@ from scipy import special
 from neurojax.analysis.intervals import Estimate, quantile
 from neurojax.data.checks import chances, floats, not_negative, samples
 from neurojax.fitting.device import traced
+from neurojax.tabular import tabular
 
 
+@tabular("hit", "false_alarm", "n_present", "n_absent")
 class Rates(NamedTuple):
     """The shares of "yes", with the stimulus and without, and the trials behind each."""
 

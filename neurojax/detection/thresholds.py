@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 from neurojax.data.checks import chances, not_negative, numbers, positive
 from neurojax.detection.roc import Roc, by_blocks
 from neurojax.fitting.device import exact_arithmetic, exact_unless_traced, traced
+from neurojax.tabular import tabular
 
 LogDensity = Callable[[np.ndarray], Any]
 
 
+@tabular("threshold", "above", "hit", "false_alarm", "loss", "ideal_loss")
 class Rule(NamedTuple):
     """Say "yes" where `(response >= threshold) == above`.
 

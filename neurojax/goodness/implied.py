@@ -10,11 +10,13 @@ from neurojax.data.recording import Recording
 from neurojax.describe.variability import count_intervals, gaps_of, interval_densities
 from neurojax.fitting.result import Fit
 from neurojax.simulation.simulate import simulate
+from neurojax.tabular import labelled, tabular
 
 _INTERVALS = 50_000  # to draw for a typical neuron, which gives about 3% in each of 50 bins
 _MOST_BINS, _MOST_REPEATS = 1e8, 200
 
 
+@tabular("density", "observed")
 class IntervalDensity(NamedTuple):
     """Both are per second, and would integrate to one if the edges reached every interval."""
 
@@ -52,4 +54,5 @@ def interval_density(
         _, drawn, n_drawn = count_intervals(each, gaps_of(each), edges)
         counts, total = counts + drawn, total + n_drawn
     density = interval_densities(edges, counts, total)
-    return IntervalDensity(edges, density, interval_densities(edges, seen, n_seen))
+    result = IntervalDensity(edges, density, interval_densities(edges, seen, n_seen))
+    return labelled(result, rec.units, {"start": edges[:-1], "stop": edges[1:]})

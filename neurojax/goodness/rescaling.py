@@ -23,7 +23,8 @@ from neurojax.goodness.kolmogorov import Null
 from neurojax.goodness.rescaled import Rescaled
 from neurojax.model.families import NegativeBinomial, Poisson
 from neurojax.model.segments import Intervals
-from neurojax.table import Table, labels
+from neurojax.table import Table
+from neurojax.tabular import Summary, labelled, positions, tabular, tabulate
 
 _MOST_POINTS = 10_000
 _SINGLES = (
@@ -32,6 +33,7 @@ _SINGLES = (
 )
 
 
+@tabular("values", "bound")
 class Autocorrelation(NamedTuple):
     """Lags are in intervals. Each of the true model's values is within `bound` of 0 at `level`."""
 
@@ -41,25 +43,37 @@ class Autocorrelation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TimeRescaling:
+class TimeRescaling(Summary):
     """A neuron with no interval gets NaN.
 
     Attributes:
         ks: The greatest distance between the intervals' distribution and the exponential one.
         intervals: Each neuron's, rescaled. Under the true model they are independent, and
             exponential with a mean of one.
+        units: As for a recording.
     """
 
     ks: Float[np.ndarray, " neuron"]
     p_value: Float[np.ndarray, " neuron"]
     intervals: list[Float[np.ndarray, " interval"]]
-    unit_ids: list[Hashable]
+    units: Table
     null: Null
     note: str = ""
 
     @property
+    def unit_ids(self) -> list[Hashable]:
+        return list(self.units["unit"])
+
+    @property
     def n_intervals(self) -> Int[np.ndarray, " neuron"]:
         return np.array(list(map(len, self.intervals)))
+
+    def only(self, units: Any) -> "TimeRescaling":
+        """That of one unit or of a list of them, by id."""
+        kept = positions(self.unit_ids, units)
+        table = Table({name: values[kept] for name, values in self.units.items()})
+        each, null = [self.intervals[n] for n in kept], Null(*(part[kept] for part in self.null))
+        return TimeRescaling(self.ks[kept], self.p_value[kept], each, table, null, self.note)
 
     def ks_curve(self, level: float = 0.95, points: int = 200) -> Band:
         """The share of the intervals under each of the model's quantiles `x`.
@@ -69,7 +83,7 @@ class TimeRescaling:
         x = np.linspace(0, 1, whole_number(points, "points", 2, _MOST_POINTS))
         shares = [np.searchsorted(np.sort(-np.expm1(-z)), x, "right") for z in self.intervals]
         reach = self.null.critical(checked_level(level), self.n_intervals)[:, None]
-        return Band(x, shares / self._counts(), (x - reach).clip(0), (x + reach).clip(max=1))
+        return self._band(x, shares / self._counts(), (x - reach).clip(0), (x + reach).clip(max=1))
 
     def qq_curve(self, level: float = 0.95, points: int = 200) -> Band:
         """The intervals' quantiles against the exponential law's, `x`. The band is pointwise."""
@@ -80,7 +94,7 @@ class TimeRescaling:
         ]
         tails = (1 + checked_level(level) * np.array([-1, 1])) / 2
         lower, upper = (-np.log1p(-special.betaincinv(ranks + 1, n - ranks, t)) for t in tails)
-        return Band(-np.log1p(-shares), np.array(values), lower, upper)
+        return self._band(-np.log1p(-shares), np.array(values), lower, upper)
 
     def autocorrelation(self, lags: int = 20, level: float = 0.95) -> Autocorrelation:
         """Of the intervals, each turned into the normal quantile of its probability."""
@@ -92,15 +106,20 @@ class TimeRescaling:
                 sums = [normal[lag:] @ normal[:-lag] for lag in range(1, min(lags + 1, len(z)))]
                 into[: len(sums)] = np.divide(sums, normal @ normal + 1e-300)
         bound = special.ndtri((1 + checked_level(level)) / 2) / np.sqrt(self._counts()[:, 0])
-        return Autocorrelation(np.arange(1, lags + 1), values, bound)
+        result = Autocorrelation(np.arange(1, lags + 1), values, bound)
+        return labelled(result, self.units, {"lag": result.lags})
 
-    def __repr__(self) -> str:
-        counts, tested = self.n_intervals, np.count_nonzero(self.n_intervals)
-        table = Table(
-            unit=labels(self.unit_ids), intervals=counts, ks=self.ks, p_value=self.p_value
-        )
-        title = f"Time rescaling rejects {np.sum(self.p_value < 0.05)} of {tested} at 5%"
-        return f"{title}\n{table}{self.note}"
+    def table(self) -> Table:
+        """A row for each neuron: its number of intervals, and the test."""
+        columns = {"intervals": self.n_intervals, "ks": self.ks, "p_value": self.p_value}
+        return tabulate([self.units], columns)
+
+    def _title(self) -> str:
+        rejected, tested = np.sum(self.p_value < 0.05), np.count_nonzero(self.n_intervals)
+        return f"Time rescaling rejects {rejected} of {tested} at 5%{self.note}"
+
+    def _band(self, x: Float[np.ndarray, " point"], *curves: np.ndarray) -> Band:
+        return labelled(Band(x, *curves), self.units, {"model": x})
 
     def _counts(self) -> Float[np.ndarray, "neuron 1"]:
         return np.where(self.n_intervals > 0, self.n_intervals, np.nan)[:, None]
@@ -133,7 +152,7 @@ def time_rescaling(
         return _tested(
             found,
             np.full(len(fit.unit_ids), effect),
-            fit.unit_ids,
+            fit.units,
             np.isfinite(fit.law.standard[0]),
         )
     if not isinstance(fit, Fit):
@@ -152,7 +171,7 @@ def time_rescaling(
         steps = intervals.all.lengths / in_bins.all.lengths.clip(1e-12) * rec.resolution / rec.dt
         jitter = steps * _centred(in_bins, seed) if rec.resolution else None
         found = rescaled.of_renewal(law, intervals, jitter)
-    result = _tested(found, _effects(fit, rec, estimated), fit.unit_ids, fit.solution.fitted)
+    result = _tested(found, _effects(fit, rec, estimated), rec.units, fit.solution.fitted)
     unbounded = isinstance(fit.model.family, Poisson | NegativeBinomial)
     if unbounded and rec.store.most == 1 and (result.p_value < 0.05).any():
         return replace(result, note=_SINGLES)
@@ -181,9 +200,7 @@ def _same_data(first: Recording, second: Recording) -> bool:
     return a is b or (type(a) is type(b) and all(equal))
 
 
-def _tested(
-    found: Rescaled, effects: np.ndarray, ids: list[Hashable], fitted: Any
-) -> TimeRescaling:
+def _tested(found: Rescaled, effects: np.ndarray, units: Table, fitted: Any) -> TimeRescaling:
     each = [
         found.intervals[a:b][: b * ok]
         for (a, b), ok in zip(pairwise(found.edges), fitted, strict=True)
@@ -202,4 +219,4 @@ def _tested(
     with quiet_blas():
         ks, offset, slope = np.transpose(in_threads(test, range(len(each))))
     null, counts = Null(offset, slope), np.array(list(map(len, each)))
-    return TimeRescaling(ks, null.p_value(ks, counts), each, list(ids), null)
+    return TimeRescaling(ks, null.p_value(ks, counts), each, units, null)

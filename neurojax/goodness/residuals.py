@@ -20,12 +20,14 @@ from neurojax.fitting.result import Fit
 from neurojax.goodness.rescaled import uniforms
 from neurojax.model.families import Family
 from neurojax.model.problem import Problem
+from neurojax.tabular import labelled, tabular
 
 Kind = Literal["pearson", "point_process", "deviance", "quantile"]
 Values = Float[np.ndarray, "time neuron"]
 _BLOCK = 2**16
 
 
+@tabular("values")
 class Residuals(NamedTuple):
     """`times` are the centres of the bins or windows. One with nothing scored in it is NaN."""
 
@@ -79,7 +81,8 @@ def residuals(
         block = _Block(part.responses, means[bins], None if attempts is None else attempts[bins])
         inputs = family, extra, cuts[:-1] - cuts[0], None if given is None else given[windows]
         values[windows] = block.residuals(kind, *inputs)
-    return Residuals(np.add.reduceat(rec.times, starts) / np.diff(edges), values)
+    times = np.add.reduceat(rec.times, starts) / np.diff(edges)
+    return labelled(Residuals(times, values), {"time": times}, rec.units)
 
 
 class _Block(NamedTuple):

@@ -1,0 +1,139 @@
+"""A fit's filters, and what every plot of a term starts from."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from neurojax.analysis.bands import axes_of, band
+from neurojax.fitting.result import Fit
+from neurojax.model.features import Filtered, TimeCourse
+from neurojax.plot.canvas import GREY, RATE, Axes, canvas, expect, legend
+from neurojax.plot.curves import FEW, Curves, title_of
+from neurojax.tabular import positions
+
+_SCALES = {"exp": "log rate", "logit": "log odds", "identity": "response a bin"}
+
+
+def effect_label(fit: Fit) -> str:
+    """For values on the link's scale."""
+    return f"Effect ({_SCALES.get(fit.model.family.link_name or '', 'link scale')})"
+
+
+def response_label(fit: Fit) -> str:
+    """For the values of a tuning curve."""
+    return RATE if fit.model.family.counts else "Response"
+
+
+def term_curves(
+    fit: Fit,
+    name: str,
+    neurons: Int[np.ndarray, " neuron"],
+    source: Any,
+    level: Any,
+    **options: Any,
+) -> Curves:
+    """Of some neurons and sources. They get bands only if they are few, and `level` is given."""
+    feature = fit.layout[name].feature
+    timed = isinstance(feature, Filtered)
+    at = options.get("at")
+    x, values = fit.filter(name) if timed else fit.tuning_curve(name, at)
+    if x.ndim > 1:
+        raise ValueError(f"Term {name!r} has {x.shape[-1]} dimensions. For two, use place_field.")
+    axes, columns = axes_of(fit, name, x, neurons)[:-1], np.s_[...]
+    if source is not None:
+        sources = positions(fit.unit_ids, source)
+        axes[-1], columns = {"source": axes[-1]["source"][sources]}, np.s_[..., sources, :]  # type: ignore[assignment]
+    values = np.where(fit.solution.fitted[neurons], values[neurons].T, np.nan).T[columns]
+    if timed:
+        values = np.where(
+            _unbounded(fit, name)[neurons][columns], np.copysign(np.inf, values), values
+        )
+    arrays = [values]
+    if level is not None and values[..., 0].size <= FEW:
+        units = [fit.unit_ids[neuron] for neuron in neurons]
+        arrays += [edge[columns] for edge in band(fit, name, level, units=units, **options)[2:]]
+    return Curves.of(x, axes, *arrays)
+
+
+def _unbounded(fit: Fit, name: str) -> Bool[np.ndarray, "neuron ... lag"]:
+    """Where a filter depends on a weight with no finite estimate."""
+    sizes = np.abs(fit.layout[name].feature.kernel)  # type: ignore[attr-defined]
+    unbounded = (fit.unbounded[name].T & fit.solution.fitted).T
+    return unbounded @ (sizes > 1e-9 * sizes.max()).T
+
+
+def filter(
+    fit: Fit,
+    name: str,
+    unit: Any = None,
+    *,
+    source: Any = None,
+    level: float | None = 0.95,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """A filter, history, coupling or peristimulus term against seconds, with its band.
+
+    Each unit, level, channel and source has a curve. More than eight make an image, with no bands.
+    A triangle marks each lag at which there is no finite estimate.
+
+    Args:
+        source: For coupling, the ids of the units whose spikes act on `unit`; by default, all.
+        level: Of the band; None for no band, which saves the Hessian.
+        options: Those of `nj.band`, such as `simultaneous=True`.
+    """
+    expect(fit, Fit, "nj.fit")
+    term, neurons = fit.layout[name], positions(fit.unit_ids, unit)
+    course, title = isinstance(term.feature, TimeCourse), title_of(fit.unit_ids, neurons)
+    if not (course or isinstance(term.feature, Filtered)):
+        raise ValueError(f"Term {name!r} is no function of time. Use plot.tuning_curve.")
+    if source is not None and term.role != "coupling":
+        raise ValueError(f"Term {name!r} is no coupling, so it has no sources. Leave out source=.")
+    if term.role == "coupling":
+        source = _sources(fit, neurons, source)
+        if title and len(source) == 1:
+            title = f"{title_of(source, [0])} → {title.replace('Unit', 'unit', 1)}"
+    curves = term_curves(fit, name, neurons, source, level, **options)
+    label = response_label(fit) if course else effect_label(fit)
+    if term.role == "shared" and not course:
+        label = f"{label[:-1]} per unit of {name})"
+    ax = canvas(ax, "Time in trial (s)" if course else "Lag (s)", label, title)
+    if not curves.few:
+        finite = np.abs(curves.values[np.isfinite(curves.values)])
+        beyond = 2 * finite.max(initial=1)
+        curves = curves._replace(values=curves.values.clip(-beyond, beyond))
+        curves.rows(ax, label, signed=not course)
+        return ax
+    if not course:
+        ax.axhline(0, color=GREY, lw=0.8, zorder=0)
+    infinite = np.isinf(curves.values)
+    finite_curves = curves._replace(values=np.where(infinite, np.nan, curves.values))
+    for line, values in zip(finite_curves.estimates(ax), curves.values, strict=True):
+        _mark_infinite(ax, curves.x, values, line)
+    return ax
+
+
+def _sources(fit: Fit, neurons: Int[np.ndarray, " neuron"], source: Any) -> list[Any]:
+    """Their ids. A lone target is not its own source."""
+    sources = positions(fit.unit_ids, source)
+    sources = sources[sources != neurons[0]] if len(neurons) == 1 else sources
+    if not len(sources):
+        raise ValueError("A unit is not coupled to itself. Plot its history term.")
+    if len(neurons) > 1 and len(sources) > 1:
+        raise ValueError(
+            "Choose one unit= or one source=, by id. For all the pairs, use plot.coupling."
+        )
+    return [fit.unit_ids[each] for each in sources]
+
+
+def _mark_infinite(ax: Axes, x: np.ndarray, values: np.ndarray, line: Any) -> None:
+    """At the top or the bottom of the axes. A finite value between two such gets a dot."""
+    known = np.pad(np.isfinite(values), 1)
+    if (alone := known[1:-1] & ~known[2:] & ~known[:-2]).any():
+        ax.plot(x[alone], values[alone], ".", color=line.get_color())
+    style = {"color": line.get_color(), "transform": ax.get_xaxis_transform(), "clip_on": False}
+    for end, height, marker in ((-np.inf, 0.02, "v"), (np.inf, 0.98, "^")):
+        if (at := x[values == end]).size:
+            (mark,) = ax.plot(at, np.full(at.shape, height), marker, ms=4, **style)
+            legend(ax, {"no finite estimate": mark})
