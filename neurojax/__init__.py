@@ -48,6 +48,7 @@ from neurojax.model.terms import (
     Peristimulus,
     Smooth,
 )
+from neurojax.report.page import write_report
 from neurojax.simulation.continuous import spike_times
 from neurojax.simulation.simulate import simulate, stability
 from neurojax.version import __version__
@@ -115,6 +116,7 @@ __all__ = [
     "sweep",
     "time_rescaling",
     "wald_test",
+    "write_report",
 ]
 
 

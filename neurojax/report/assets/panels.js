@@ -1,0 +1,62 @@
+// One neuron's plots, from the panels of the report.
+
+/** A panel's series for one neuron, without those that have nothing to draw. */
+function seriesOf(panel, neuron) {
+  const at = Array.from(unpack(panel.at));
+  const [values, lower, upper] = [panel.values, panel.lower, panel.upper].map((a) => a && rowsOf(a, neuron));
+  const paired = panel.marks.length > 1;
+  return values
+    .map((row, i) => ({
+      at, edges: edgesOf(at, panel.x.log), values: row, lower: lower?.[i], upper: upper?.[i],
+      index: panel.which ? unpack(panel.which)[neuron * values.length + i] : i,
+      mark: panel.marks[i] ?? panel.marks.at(-1),
+      colour: paired ? [OBSERVED, COLOURS[0]][i] : COLOURS[i % COLOURS.length],
+    }))
+    .filter((series) => series.index >= 0 && series.values.some(Number.isFinite));
+}
+
+function drawSeries(panel, all, canvas, legend) {
+  const [{ at, edges }] = all;
+  const xRange = extent(panel.marks[0] === "line" ? at : edges, panel.x);
+  const level = typeof panel.guide === "number" ? [panel.guide] : [];
+  const heights = all.flatMap((series) => series.values).concat(level);
+  // A band may be huge where there were no data. It must not flatten the curve.
+  const [low, high] = extent(heights, {});
+  const held = (value) => Math.min(Math.max(value, 3 * low - 2 * high), 3 * high - 2 * low);
+  for (const series of all.filter((series) => series.lower && series.mark === "line")) {
+    [series.lower, series.upper] = [series.lower.map(held), series.upper.map(held)];
+  }
+  const bands = all.flatMap((series) => (series.lower ? [...series.lower, ...series.upper] : []));
+  const axes = frame(canvas, panel.x, xRange, panel.y, extent([...heights, ...bands], panel.y, 0.05));
+  if (panel.shade) {
+    const [x, end] = panel.shade.map((time) => Math.min(axes.x(time), axes.right));
+    axes.add(svg("rect", { class: "shade", x, y: axes.top, width: Math.max(end - x, 0), height: axes.bottom - axes.top }));
+  }
+  const marks = all.map((series) => MARKS[series.mark](axes, series));
+  axes.add(guide(axes, panel.guide), ...(panel.which ? marks.reverse() : marks)); // the largest on top
+  const key = (background, name) => html("span", {}, html("i", { style: { background } }), name);
+  fill(legend, {}, [
+    all.filter(({ index }) => panel.names[index]).map(({ index, colour }) => {
+      const name = panel.names[index];
+      return key(colour, panel.links ? link(name, () => choose(panel.links[index])) : name);
+    }),
+    panel.shade && key("#f0dda6", "held out"),
+  ]);
+}
+
+function drawImage(panel, all, canvas, legend) {
+  const rows = all.map((series) => series.values);
+  const limits = extent(rows.flat(), {});
+  const axes = frame(canvas, panel.x, extent(all[0].at, panel.x), panel.y, panel.y.span);
+  axes.add(image(axes, rows, SEQUENTIAL, limits));
+  legend.append(colourBar(SEQUENTIAL, limits));
+}
+
+function drawPanels(neuron) {
+  const plots = report.panels.flatMap((panel) => {
+    const all = seriesOf(panel, neuron);
+    const draw = (...into) => (panel.marks[0] === "image" ? drawImage : drawSeries)(panel, all, ...into);
+    return all.length ? [{ ...panel, note: panel.notes?.[neuron], draw }] : [];
+  });
+  figures("panels", plots);
+}

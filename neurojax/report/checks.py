@@ -1,0 +1,92 @@
+"""The plots that set each neuron's data beside its model."""
+
+import numpy as np
+
+from neurojax.describe.variability import count_intervals, gaps_of
+from neurojax.goodness.implied import interval_density
+from neurojax.model.families import Renewal
+from neurojax.report import tallies
+from neurojax.report.evidence import Evidence
+from neurojax.report.panels import Axis, Panel, spread
+from neurojax.report.terms import response_axis
+
+_WINDOWS, _CLASSES, _QUANTILES = 120, 36, 60
+_LONGEST = 10.0  # seconds, of the intervals that are shown
+_PAIR = ["observed", "model"]
+
+
+def check_panels(evidence: Evidence) -> list[Panel]:
+    """The rate through time; and for spikes, their intervals and the KS plot."""
+    makers = [_intervals, _ks, _rate] if evidence.counts else [_rate]
+    return [make(evidence) for make in makers]
+
+
+def _rate(evidence: Evidence) -> Panel:
+    fit, held_out = evidence.fit, evidence.held_out
+    rec = fit.recording
+    # Held-out data from another recording have a clock of their own.
+    both = held_out is not None and held_out.span.start == rec.span.stop
+    parts = [rec, evidence.judged] if both else [evidence.judged]
+    first, stop = parts[0].span.start, parts[-1].span.stop
+    edges = first + spread(stop - first + 1, _WINDOWS + 1)
+    observed, expected, n_bins = np.sum([tallies.by_time(fit, part, edges) for part in parts], 0)
+    scale = np.where(n_bins, n_bins, np.nan) * (rec.dt if evidence.counts else 1)
+    bins = parts[0].bins
+    origin = bins.epochs[0, 0] if len(bins.epochs) == 1 else 0
+    return Panel(
+        "Rate through time" if evidence.counts else "Response through time",
+        f"In windows of {(stop - first) * rec.dt / (len(edges) - 1):.2g} s. The model predicts "
+        "each bin from the true past.",
+        Axis("time (s)" if len(bins.epochs) == 1 else "time, with the epochs end to end (s)"),
+        response_axis(evidence),
+        origin + (edges[1:] + edges[:-1]) / 2 * rec.dt,
+        np.stack([observed / scale, expected / scale], axis=1),
+        marks=("bars" if evidence.counts else "dots", "line"),
+        names=_PAIR,
+        shade=(origin + rec.span.stop * rec.dt, origin + stop * rec.dt) if both else None,
+        wide=True,
+    )
+
+
+def _intervals(evidence: Evidence) -> Panel:
+    """A binned model's are not simulated, since one runaway would spoil every coupled neuron's."""
+    fit, rec = evidence.fit, evidence.judged
+    longest = min(max(_LONGEST / rec.dt, _CLASSES), rec.bins.lengths.max(), rec.n_bins)
+    edges = 1 + spread(int(longest) + 1, _CLASSES + 1, log=True)
+    widths = np.diff(np.log10(edges - 0.5))
+    if isinstance(fit.model.family, Renewal):
+        seconds, how = (edges - 0.5) * rec.dt, "The model's are simulated."
+        _, observed, n_intervals = count_intervals(rec, gaps_of(rec), seconds)
+        density = interval_density(fit, rec, seconds).density
+        expected = density * np.diff(seconds) * n_intervals[:, None]
+    else:
+        how = "The model's are the spikes that it expects at each time since the last one."
+        observed, expected, _ = tallies.by_age(fit, rec, edges)
+    return Panel(
+        "Intervals",
+        f"{_source(evidence)} {how}",
+        Axis("interval (ms)", log=True),
+        Axis("intervals a decade", span=(0, 0)),
+        np.sqrt((edges[1:] - 0.5) * (edges[:-1] - 0.5)) * rec.dt * 1000,
+        np.stack([observed, expected], axis=1) / widths,
+        marks=("bars", "line"),
+        names=_PAIR,
+    )
+
+
+def _ks(evidence: Evidence) -> Panel:
+    x, *curves = evidence.rescaling.ks_curve(points=_QUANTILES)
+    return Panel(
+        "KS plot",
+        f"{_source(evidence)} A true model's rescaled intervals stay within the band 95% of the "
+        "time.",
+        Axis("model's quantile", span=(0, 1)),
+        Axis("share of intervals", span=(0, 1)),
+        x,
+        *(each[:, None] for each in curves),
+        guide="diagonal",
+    )
+
+
+def _source(evidence: Evidence) -> str:
+    return "On the training data." if evidence.held_out is None else "On held-out data."
