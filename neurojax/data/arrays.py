@@ -1,10 +1,10 @@
 """Array-likes as users bring them (masked, sparse, a table's columns), as plain NumPy arrays."""
 
+from datetime import timedelta
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
 
@@ -40,9 +40,37 @@ def _is_blank(entry: Any) -> bool:
     return entry is None or type(entry).__name__ == "NAType"  # pandas.NA
 
 
-def as_seconds(seconds: ArrayLike) -> np.ndarray:
+def has_unit(times: Any) -> bool:
+    """Whether times carry their own unit, as those of Neo, pynapple and `timedelta` do."""
+    while isinstance(times, list | tuple) and times:
+        times = times[-1]
+    timed = getattr(getattr(times, "dtype", None), "kind", "") == "m"
+    timed = timed or isinstance(times, timedelta) or hasattr(times, "dimensionality")
+    return timed or (library_of(times) == "pynapple" and hasattr(times, "t"))
+
+
+def _without_unit(times: Any) -> np.ndarray:
+    """In seconds."""
+    if isinstance(times, list | tuple):
+        return np.array([as_seconds(each) for each in times])
+    if library_of(times) == "pynapple":
+        return times.t
+    if not hasattr(times, "dimensionality"):
+        spans = np.timedelta64(times) if isinstance(times, timedelta) else np.asarray(times)
+        return np.asarray(spans / np.timedelta64(1, "s"))
+    one = 1.0 * times.units
+    try:
+        seconds = float((one.rescale("s") if hasattr(one, "rescale") else one.to("s")).magnitude)
+    except (TypeError, ValueError):
+        raise ValueError(f"Times must be in a unit of time; got {one}.") from None
+    ticks, values = 1 / seconds, as_seconds(times.magnitude)
+    # Dividing by a whole rate rounds once, where multiplying by its inverse would round twice.
+    return values / round(ticks) if abs(ticks - round(ticks)) < 1e-12 * ticks else values * seconds
+
+
+def as_seconds(seconds: Any) -> np.ndarray:
     """In float64. A float32 stands for the decimal that it prints as."""
-    array = np.asarray(seconds)
+    array = np.asarray(_without_unit(seconds) if has_unit(seconds) else seconds)
     return (array.astype(str) if array.dtype == np.float32 else array).astype(np.float64)
 
 
@@ -57,7 +85,8 @@ def whole_number(value: Any, name: str, least: int = 0, most: int | None = None)
 
 
 def as_times(times: Any, what: str) -> np.ndarray:
-    """A flat array of finite times, in the type that they came in."""
+    """A flat array of finite times, in the type that they came in; in seconds if they had a unit."""
+    times = as_seconds(times) if has_unit(times) else times
     try:
         array = plain(times.compressed() if np.ma.isMaskedArray(times) else times)
     except ValueError:

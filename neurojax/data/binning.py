@@ -31,9 +31,17 @@ def bins_in(window: Any, dt: float) -> int:
     return round(size)
 
 
+def pairs_of(intervals: Any) -> np.ndarray:
+    """`(start, stop)` in seconds, from pairs, an `IntervalSet`, or a Neo `Epoch`."""
+    if not hasattr(intervals, "durations"):
+        return np.atleast_2d(as_seconds(intervals))
+    starts = as_seconds(intervals.times)
+    return np.c_[starts, starts + as_seconds(intervals.durations)]
+
+
 def as_intervals(intervals: ArrayLike, what: str) -> Float[np.ndarray, "interval 2"]:
     """Checked `(start, stop)` pairs; a single pair will do."""
-    pairs = np.atleast_2d(as_seconds(intervals))
+    pairs = pairs_of(intervals)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
         raise ValueError(f"{what} must be (start, stop) pairs in seconds; got shape {pairs.shape}.")
     bad = ~(np.isfinite(pairs).all(axis=1) & (pairs[:, 0] < pairs[:, 1]))

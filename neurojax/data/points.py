@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from neurojax.data.binning import Bins
-from neurojax.data.ragged import ranks
+from neurojax.data.ragged import members, ranks
 from neurojax.data.responses import Coverage, SparseResponses
 
 
@@ -65,6 +65,12 @@ class Points:
         n = len(self.edges) - 1
         cells = self.bins * n + np.repeat(np.arange(n), np.diff(self.edges))
         return SparseResponses(*np.divmod(np.sort(cells), n), n)
+
+    def of_neurons(self, which: Int[np.ndarray, " chosen"]) -> "Points":
+        """Those of some neurons, in that order."""
+        first, stop = self.edges[which], self.edges[which + 1]
+        kept = members(first, stop)
+        return Points(self.times[kept], self.bins[kept], np.r_[0, np.cumsum(stop - first)])
 
     def only(self, kept: Bool[np.ndarray, " spike"]) -> "Points":
         """Some of the spikes."""

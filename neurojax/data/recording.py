@@ -3,22 +3,26 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Real
 from numpy.typing import ArrayLike
 
-from neurojax.data import trials
+from neurojax.data import summary, trials
 from neurojax.data.arrays import as_seconds, is_discrete
 from neurojax.data.binning import Bins, as_intervals
-from neurojax.data.metadata import checked_metadata
+from neurojax.data.metadata import checked_metadata, chosen
 from neurojax.data.points import Points, Stretches, grid_step
+from neurojax.data.readers.objects import library_of_spikes, read_object
+from neurojax.data.readers.pynapple import write_pynapple
+from neurojax.data.readers.tables import read_spikes
+from neurojax.data.readers.text import Dialect
 from neurojax.data.responses import Coverage, DenseResponses, SparseResponses
-from neurojax.data.signals import Kind, Track, timed_track
+from neurojax.data.signals import Kind, Track
 from neurojax.data.spikes import SpikeTrains
-from neurojax.messages import counted, listing, warn
+from neurojax.data.timed import timed_track
+from neurojax.messages import warn
 from neurojax.table import Table, labels
 
 _UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma shape is 9% off
@@ -26,7 +30,7 @@ _UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
-    """A population's responses in bins of `dt` seconds. Make one with `from_spikes` or `from_bins`.
+    """A population's responses in bins of `dt` seconds. Make one with `nj.read` or a `from_` method.
 
     The parts of a split share all their data and differ in `span`, the range of bins that they
     score, so each still sees its true past.
@@ -60,7 +64,8 @@ class Recording:
         """Bin spike times. Bins are half-open and start at each epoch's start.
 
         Args:
-            spikes: A list, or a dict by unit id, of arrays of spike times.
+            spikes: A list, or a dict by unit id, of arrays of spike times. Times that carry a unit,
+                as Neo's and pynapple's do, are read in it.
             dt: The bin width in seconds.
             epochs: `(start, stop)` pairs in seconds: trials, or stretches of recording. The
                 default is one epoch, from the first spike to the last.
@@ -72,6 +77,11 @@ class Recording:
             metadata: By name, a value for each unit, such as its depth. See `units`.
         """
         dt = _checked_width(dt)
+        if library := library_of_spikes(spikes):
+            found = read_object(spikes, library)
+            found.observed |= observed or {}
+            found.metadata |= checked_metadata(metadata, list(found.spikes))
+            return _assembled(found, dt, epochs=epochs, signals=signals)
         trains = SpikeTrains.parse(spikes, unit, sample_rate)
         pairs = trains.default_epoch(dt) if epochs is None else as_intervals(epochs, "epochs")
         order = np.argsort(pairs[:, 0])
@@ -130,6 +140,75 @@ class Recording:
             coverage, values[missing] = Coverage.from_mask(~missing), 0
         store, known = DenseResponses.of(values), checked_metadata(metadata, ids)
         return cls(bins, range(len(bins)), ids, store, coverage, tracks, metadata=known)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        *,
+        dt: float,
+        columns: Mapping[str, str | int] | None = None,
+        **options: Any,
+    ) -> "Recording":
+        """Bin a DataFrame, or a dict of columns, with a row for each spike: its unit and time.
+
+        Columns that are constant within each unit become metadata. `columns` and the `options`
+        (`unit`, `sample_rate`, `quality`, `epochs`, `trials`, `signals`) are those of `nj.read`.
+        """
+        return _assembled(read_spikes(table, Dialect(), columns), dt, **options)
+
+    @classmethod
+    def from_pynapple(cls, group: Any, *, dt: float, **options: Any) -> "Recording":
+        """Bin a `TsGroup` with its metadata, or a `Ts`. Its time support gives the epochs.
+
+        The `options` are those of `nj.read`. Epochs and trials may be an `IntervalSet`, and
+        signals a `TsdFrame`, or a dict of any of pynapple's series and intervals.
+        """
+        return _assembled(read_object(group, "pynapple"), dt, **options)
+
+    @classmethod
+    def from_neo(cls, source: Any, *, dt: float, **options: Any) -> "Recording":
+        """Bin Neo's `SpikeTrain`s, a `Segment` or a `Block`. Each segment is an epoch.
+
+        The `options` are those of `nj.read`; they may name a segment's signals and epochs.
+        """
+        return _assembled(read_object(source, "neo"), dt, **options)
+
+    @classmethod
+    def from_spikeinterface(cls, sorting: Any, *, dt: float, **options: Any) -> "Recording":
+        """Bin a sorting, with its properties as metadata. Each segment is an epoch.
+
+        The `options` are those of `nj.read`.
+        """
+        return _assembled(read_object(sorting, "spikeinterface"), dt, **options)
+
+    def to_pynapple(self, signal: str | None = None) -> Any:
+        """The spikes as a `TsGroup`, with the metadata, and the epochs as its time support.
+
+        Ids that are not integers go in the column `"unit_id"`. Real-valued responses give a
+        `TsdFrame`. With `signal`, it gives that signal at the bins' centres; labels are numbered.
+        """
+        return write_pynapple(self, signal)
+
+    def select(self, units: Any) -> "Recording":
+        """Some of the units, on the same bins: ids in the order wanted, or a `(neuron,)` mask."""
+        which = chosen(units, self.unit_ids)
+        exact = None if self.exact is None else self.exact.of_neurons(which)
+        store = self.store.of_neurons(which)
+        coverage = self.coverage and replace(
+            self.coverage, observed=self.coverage.observed[:, which]
+        )
+        everything, fate = range(len(self.bins)), "in units not selected"
+        others = int(self.store.totals(everything).sum() - store.totals(everything).sum())
+        return replace(
+            self,
+            unit_ids=[self.unit_ids[i] for i in which],
+            store=store,
+            coverage=coverage,
+            left_out=self.left_out | {fate: self.left_out.get(fate, 0) + others},
+            exact=exact,
+            metadata={name: values[which] for name, values in self.metadata.items()},
+        )
 
     @property
     def dt(self) -> float:
@@ -289,29 +368,16 @@ class Recording:
         return replace(self, span=range(start, cut)), replace(self, span=range(cut, stop))
 
     def __repr__(self) -> str:
-        duration, totals = self.n_bins * self.dt, self.spike_counts
-        observed = self.coverage.n_bins(self.span) if self.coverage else np.array(self.n_bins)
-        lines = [
-            f"Recording: {counted(self.n_neurons, 'unit')}, {counted(len(self.epochs), 'epoch')}, "
-            f"{duration:.6g} s in "
-            f"{self.n_bins} bins of {self.dt:.6g} s"
-        ]
-        if self.store.most < np.inf:
-            rates = np.percentile(totals / np.maximum(observed, 1) / self.dt, [0, 50, 100])
-            elsewhere = int(self.store.totals(range(len(self.bins))).sum() - totals.sum())
-            fates = {"in bins": int(totals.sum()), "in the rest of the split": elsewhere}
-            tally = [f"{n} {fate}" for fate, n in (fates | self.left_out).items() if n]
-            lines.append(f"  spikes: {', '.join(tally) or 'none'}")
-            lines.append("  rates: {:.3g} to {:.3g} Hz, median {:.3g}".format(*rates[[0, 2, 1]]))
-        else:
-            lines.append(
-                f"  responses: real values, with a mean of {totals.mean() / self.n_bins:.6g}"
-            )
-        if (partly := observed < self.n_bins).any():
-            lines.append(f"  partly observed: {listing(compress(self.unit_ids, partly))}")
-        for name, track in self.tracks.items():
-            lines.append(f"  signal {name!r}: {_describe(track)}")
-        return "\n".join(lines + [f"  {note}" for note in self.notes])
+        return summary.text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.html(self)
+
+
+def _assembled(contents: Any, dt: float, **options: Any) -> Recording:
+    from neurojax.data.readers.assemble import Options, assemble  # it imports this module
+
+    return assemble(contents, Options(dt=dt, **options))
 
 
 def _items(signals: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
@@ -323,11 +389,3 @@ def _checked_width(dt: float) -> float:
     if not 0 < width < np.inf:
         raise ValueError(f"dt must be a positive number of seconds; got {dt}.")
     return width
-
-
-def _describe(track: Track) -> str:
-    shape = f" of shape {track.values.shape[1:]}" if track.values.ndim > 1 else ""
-    what = "values" if track.levels is None else f"labels ({listing(track.levels)})"
-    when = "" if track.times is None else f", {track.times[0]:.6g} to {track.times[-1]:.6g} s"
-    missing = np.isnan(track.values).reshape(len(track.values), -1).any(axis=1).sum()
-    return f"{len(track.values)} {what}{shape}{when}" + (f", {missing} NaN" if missing else "")

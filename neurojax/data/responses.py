@@ -40,6 +40,14 @@ class SparseResponses:
         cells = rows + self.neurons[members(first, last)]
         return 1.0 * np.bincount(cells, None, len(start) * self.n_neurons).reshape(len(start), -1)
 
+    def of_neurons(self, which: Int[np.ndarray, " chosen"]) -> "SparseResponses":
+        """Those of some neurons, in that order."""
+        places = np.full(self.n_neurons, -1)
+        places[which] = np.arange(len(which))
+        neurons = places[self.neurons]
+        cells = np.sort((self.bins * len(which) + neurons)[neurons >= 0])
+        return SparseResponses(*np.divmod(cells, len(which)), len(which))
+
     def greatest(self) -> Int[np.ndarray, " neuron"]:
         """Each neuron's greatest response."""
         first = np.flatnonzero(np.diff(self.bins * self.n_neurons + self.neurons, prepend=-1))
@@ -81,6 +89,9 @@ class DenseResponses:
             values = self.values[start[0] : stop[-1]].reshape(len(start), -1, self.values.shape[1])
             return values.sum(axis=1, dtype=np.float64)
         return range_sums(self.values, start, stop)
+
+    def of_neurons(self, which: Int[np.ndarray, " chosen"]) -> "DenseResponses":
+        return DenseResponses.of(self.values.take(which, axis=1))
 
     def greatest(self) -> Real[np.ndarray, " neuron"]:
         return self.values.max(axis=0)

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from neurojax.data.arrays import as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
-from neurojax.messages import warn
 
 Kind = Literal["continuous", "frames", "label", "angle"]
 
@@ -180,41 +179,6 @@ class Track:
         if (unfilled := np.flatnonzero(empty[:-1])).size:
             binned[unfilled] = read(bins.centres()[unfilled])
         return binned[:-1]
-
-
-def timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) -> Track:
-    """Check one of the signals given to `from_spikes`."""
-    if isinstance(signal, Events):
-        index = bins.locate(as_times(signal.times, f"The times of {name!r}"))[0]
-        if len(index) and (index < 0).all():
-            raise ValueError(f"None of the events {name!r} is in an epoch. Give them in seconds.")
-        return Track.from_values(np.bincount(index[index >= 0], minlength=len(bins)), True)
-    if isinstance(signal, tuple | list) and len(signal) == 2 and np.ndim(signal[0]):
-        signal = Signal(*signal)
-    if not isinstance(signal, Signal):
-        values = as_values(signal, name)
-        if len(values) != len(epoch_order):
-            raise ValueError(
-                f"Signal {name!r} has shape {values.shape}. Give it as (times, values), or as one "
-                f"value for each of the {len(epoch_order)} epochs."
-            )
-        return Track.from_values(values[epoch_order], is_discrete(signal))
-    track = Track.from_signal(signal, name)
-    assert track.times is not None
-    (first, last), start, stop = track.times[[0, -1]], bins.epochs[0, 0], bins.epochs[-1, 1]
-    inside = np.count_nonzero((track.times >= start) & (track.times < stop))
-    if last < start or first >= stop or (last - first > 300 * (stop - start) and inside < 3):
-        raise ValueError(
-            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, and the epochs from "
-            f"{start:.6g} to {stop:.6g} s. Give a signal's times in seconds, on the spikes' "
-            "clock: unit= and sample_rate= apply to the spike times only."
-        )
-    if last - first > 300 * (stop - start) and inside < 0.003 * len(bins):
-        warn(
-            f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, with only {inside} samples in "
-            "the epochs. Check that its times are in seconds: unit= applies to spike times only."
-        )
-    return track
 
 
 def _fill_forward(values: np.ndarray) -> np.ndarray:

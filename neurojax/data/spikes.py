@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from neurojax.data.arrays import TICKS_PER_SECOND, as_times
+from neurojax.data.arrays import TICKS_PER_SECOND, as_times, has_unit
 from neurojax.data.binning import Bins, as_intervals
+from neurojax.data.limits import within_limit
 from neurojax.data.points import Points
 from neurojax.data.responses import Coverage
 from neurojax.messages import listing, warn
@@ -59,7 +60,12 @@ class SpikeTrains:
         by_id = dict(spikes.items() if named else enumerate(spikes))
         if not by_id:
             raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
+        within_limit(len(by_id), "units", "spikes")
+        within_limit(sum(getattr(t, "size", 0) for t in by_id.values()), "spikes", "The input")
         trains = [np.sort(as_times(t, f"The spike times of unit {i!r}")) for i, t in by_id.items()]
+        if rate != 1:  # times that had a unit of their own are in seconds by now
+            owned = map(has_unit, by_id.values())
+            trains = [t * rate if own else t for t, own in zip(trains, owned, strict=True)]
         return cls(tuple(by_id), trains, rate)
 
     @property

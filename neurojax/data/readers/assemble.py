@@ -1,7 +1,6 @@
 """From any reader's `Contents` to a `Recording`, with the user's choices applied."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -10,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from neurojax.data.arrays import TICKS_PER_SECOND, library_of
+from neurojax.data.arrays import TICKS_PER_SECOND, as_seconds, library_of
 from neurojax.data.binning import as_intervals
-from neurojax.data.metadata import quality_column
-from neurojax.data.readers import intervals, objects, tables
+from neurojax.data.metadata import quality_column, tally
+from neurojax.data.readers import intervals, neo, pynapple, tables
 from neurojax.data.readers.contents import Contents, Intervals
 from neurojax.data.readers.text import Dialect
 from neurojax.data.recording import Recording
-from neurojax.data.signals import Signal, timed_track
+from neurojax.data.signals import Signal
 from neurojax.data.spikes import checked_rate
+from neurojax.data.timed import timed_track
 from neurojax.messages import counted, listing, warn
 
 
@@ -62,8 +62,8 @@ def assemble(contents: Contents, options: Options) -> Recording:
             tracks[name] = timed_track(name, load(), rec.bins, order)
         except ValueError as error:  # a signal that nobody asked for must not stop the reading
             notes.append(f"skipped: {str(error).split('. ')[0]}")
-    if options.epochs is not None and options.trials is None and _is_pairs(options.epochs):
-        order = np.argsort(as_intervals(options.epochs, "epochs")[:, 0])
+    if epochs is not None and epochs.order is not None:
+        order = np.argsort(np.argsort(epochs.order))  # a value a trial is in the user's order
     for name, signal in _signals(options.signals, contents, options):
         tracks[name] = timed_track(name, signal, rec.bins, order)
     if rest := [name for name in contents.signals if name not in tracks | found]:
@@ -118,21 +118,23 @@ def _of_quality(metadata: dict[str, np.ndarray], quality: Any, n_units: int) -> 
         asked = [str(label).lower() for label in np.atleast_1d(labels)]
         kept &= np.isin(have, asked) | np.isin(have, [f"{label}.0" for label in asked])
         if not kept.any():
-            tally = listing(f"{n} {label}" for label, n in Counter(have.tolist()).most_common())
             raise ValueError(
-                f"No unit has quality {labels!r}: {column!r} has {tally}. Name one of those, or "
+                f"No unit has quality {labels!r}: {column!r} has {tally(have)}. Name one of those, or "
                 "leave quality= out."
             )
     return kept
 
 
 def _is_pairs(given: Any) -> bool:
-    return not (isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns"))
+    named = hasattr(given, "columns") or hasattr(given, "durations")
+    return not (named or isinstance(given, str | os.PathLike | Mapping))
 
 
 def _table(given: Any, contents: Contents, options: Options) -> Intervals:
-    if library_of(given) in ("pynapple", "neo"):
-        return objects.as_table(given)
+    if library_of(given) == "pynapple":
+        return pynapple.read_interval_set(given)
+    if library_of(given) == "neo":
+        return neo.read_epochs([(given, 0)])
     if isinstance(given, str) and given in contents.tables:
         return contents.tables[given]
     if isinstance(given, str) and not Path(given).expanduser().exists():
@@ -149,9 +151,9 @@ def _epochs(contents: Contents, options: Options) -> tuple[Intervals | None, lis
     for given, trials in ((options.epochs, False), (options.trials, True)):
         if given is None:
             continue
-        if _is_pairs(given) and library_of(given) != "neo":
+        if _is_pairs(given):
             pairs = as_intervals(given, "trials" if trials else "epochs")
-            table = Intervals(pairs[np.argsort(pairs[:, 0])])
+            table = Intervals(pairs).rows(np.argsort(pairs[:, 0]))
         else:
             table, changes = intervals.tidied(_table(given, contents, options), trials)
             if changes and len(table.pairs):
@@ -163,7 +165,8 @@ def _epochs(contents: Contents, options: Options) -> tuple[Intervals | None, lis
                 "No interval has a start and a later stop (and, for trials, lies within epochs=)."
             )
     if chosen is None and contents.epochs is not None:
-        chosen, notes = intervals.tidied(contents.epochs, trials=False)
+        whole = intervals.past_last_spikes(contents, float(as_seconds(options.dt)))
+        chosen, notes = intervals.tidied(whole, trials=False)
         chosen = {0: None, 1: Intervals(chosen.pairs)}.get(len(chosen.pairs), chosen)
     if options.epochs is None and options.trials is None:
         rest = [name for name, table in contents.tables.items() if table is not contents.epochs]
@@ -195,8 +198,13 @@ def _signals(given: Any, contents: Contents, options: Options) -> Iterator[tuple
     elif isinstance(given, Sequence):
         for each in given:
             yield from _signals(each, contents, options)
+    elif type(given).__name__ == "TsdFrame":
+        yield from pynapple.read_frame(given).items()
     elif given is not None:
-        yield from objects.named_signals(given).items()
+        raise ValueError(
+            f"signals= got a {type(given).__name__}, which needs a name. Pass a dict, as in "
+            'signals={"speed": speed}.'
+        )
 
 
 def _is_frame(given: Any) -> bool:
@@ -207,16 +215,17 @@ def _from_counts(contents: Contents, counts: np.ndarray, options: Options) -> Re
     for name in ("unit", "sample_rate", "quality", "epochs", "trials"):
         if getattr(options, name) is not None:
             raise ValueError(f"The file holds counts in bins, so {name}= does not apply to it.")
-    if contents.width and abs(options.dt / contents.width - 1) > 0.01:
+    width = contents.width
+    if width and all(abs(options.dt * r / width - 1) > 0.01 for r in TICKS_PER_SECOND.values()):
         raise ValueError(
-            f"The file holds counts in bins of {contents.width:.6g} s. Pass dt={contents.width:.6g}."
+            f"The file holds counts in bins whose times are {width:.6g} apart, and dt is "
+            f"{options.dt:g}. Pass that width as dt=, in seconds."
         )
     named = contents.usual if options.signals is None else options.signals
     signals = dict(_signals(named, contents, options))
     timed = {name: s for name, s in signals.items() if isinstance(s, Signal | tuple)}
     binned = {name: signal for name, signal in signals.items() if name not in timed}
-    ids = list(contents.spikes) or None
-    rec = Recording.from_bins(counts, dt=options.dt, signals=binned, unit_ids=ids)
+    rec = Recording.from_bins(counts, dt=options.dt, signals=binned)
     order = np.arange(len(rec.bins.epochs))
     tracks = {name: timed_track(name, signal, rec.bins, order) for name, signal in timed.items()}
     return replace(rec, tracks=rec.tracks | tracks, notes=tuple(contents.notes))

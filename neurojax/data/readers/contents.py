@@ -19,14 +19,20 @@ Pairs = Float[np.ndarray, "interval 2"]
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """A table of trials or epochs: `(start, stop)` in seconds, and a value each in `columns`."""
+    """A table of trials or epochs: `(start, stop)` in seconds, and a value each in `columns`.
+
+    `order` is each row's place in the table as it was given, once rows have been picked.
+    """
 
     pairs: Pairs
     columns: dict[str, np.ndarray] = field(default_factory=dict)
+    order: Int[np.ndarray, " interval"] | None = None
 
     def rows(self, which: np.ndarray) -> "Intervals":
         """Some of the rows."""
-        return Intervals(self.pairs[which], {k: v[which] for k, v in self.columns.items()})
+        order = np.arange(len(self.pairs)) if self.order is None else self.order
+        columns = {name: values[which] for name, values in self.columns.items()}
+        return Intervals(self.pairs[which], columns, order[which])
 
 
 @dataclass(eq=False)
@@ -38,7 +44,7 @@ class Contents:
         rate: Their ticks a second, if the source says.
         in_samples: Whether they are sample numbers, so that a rate is needed.
         counts: `(time, neuron)` or `(trial, time, neuron)`, in place of `spikes`.
-        width: Of the bins of `counts` in seconds, if the source says.
+        width: Of the bins of `counts`, in any unit, if the source says.
         metadata: By name, a value for each unit.
         observed: By id, when the units that were not recorded throughout were, in seconds.
         epochs: The default ones, if the source has any.

@@ -14,11 +14,11 @@ _ID = "(ids?|names?|numbers?|num|no|nr|index|indices|idx)?"
 _TIME = "(times?|timestamps?)"
 # For each role, its names without case or punctuation, best first.
 _ROLES = {
-    "time": [f"spi?ke?s?{_TIME}", f"{_TIME}|t|ts|st", "spi?ke?s?"],
+    "time": [f"spi?ke?s?{_TIME}", _TIME, "t|ts|st", "spi?ke?s?"],
     "unit": [
         f"(spike)?units?{_ID}",
         f"(spike)?(neuron|cell|cluster|clu)s?{_ID}|(unit|neuron|cell|cluster)labels?",
-        "ids?|senders?|gids?|nodeids?",
+        "u?ids?|senders?|gids?|nodeids?",
         f"(channel|chan|ch|electrode)s?{_ID}",
     ],
     "start": [f"(trial|epoch)?(start|begin|onset)s?{_TIME}?|{_TIME}start|tstart|t0|from"],
@@ -27,7 +27,9 @@ _ROLES = {
     "trial": [f"(trial|sweep|repeat|repetition)s?{_ID}"],
     "site": [f"(tetrode|shank|probe|channel|chan|electrode|session)s?{_ID}"],
     "rate": ["fs|sr|srate|sampl(e|ing)(rate|freq|frequency)(hz)?"],
-    "counts": ["(binned|spike)?counts|binned(spikes)?|responses|raster|spiketrains?|spikes"],
+    "counts": [
+        "(binned|spike)?counts|binned(spikes)?|responses|raster|(spike)?trains|spiketrain|spikes"
+    ],
 }
 _TIMED = ("time", "start", "stop", "duration")
 
@@ -48,8 +50,8 @@ def rank(name: object, role: str) -> int | None:
     if role in _TIMED:
         stem, rate = _split(name)
         if not stem and rate is not None:  # a bare unit, such as "seconds" or "sample"
-            return 3 if role == "time" and word not in ("s", "index", "idx", "min") else None
-        word = stem
+            return 4 if role == "time" and word not in ("s", "index", "idx", "min") else None
+        word = "spiketimes" if re.fullmatch("spi?ke?s?", stem) and rate is not None else stem
     return next((i for i, names in enumerate(_ROLES[role]) if re.fullmatch(names, word)), None)
 
 

@@ -1,8 +1,10 @@
 """Intervals as files have them, which may overlap or be incomplete, made fit to be epochs."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from neurojax.data.readers.contents import Intervals, Pairs
+from neurojax.data.readers.contents import Contents, Intervals, Pairs
 from neurojax.messages import counted
 
 _ROUNDING = 1e-9  # seconds
@@ -50,8 +52,21 @@ def tidied(table: Intervals, trials: bool) -> tuple[Intervals, list[str]]:
             changes.append(f"joined {counted(n, noun)} with the next, which they overlap")
             return Intervals(merged(table.pairs)), changes
         changes.append(f"cut {counted(n, noun)} short at the start of the next")
-    table = Intervals(np.c_[starts, np.minimum(stops, following)], table.columns)
+    table = replace(table, pairs=np.c_[starts, np.minimum(stops, following)])
     return table.rows(_is_valid(table.pairs)), changes
+
+
+def past_last_spikes(contents: Contents, dt: float) -> Intervals:
+    """The source's epochs. One that stops at a spike, as a default one does, gains its bin."""
+    assert contents.epochs is not None
+    starts, stops = contents.epochs.pairs.astype(np.float64).T
+    at_spike = np.zeros(len(stops), dtype=bool)
+    for times in filter(len, contents.spikes.values()):
+        # Of many epochs any may stop at a spike; of one, only the last spike needs looking at.
+        ends = times if len(stops) > 1 and contents.in_samples else times[-1:]
+        at_spike |= np.isin(stops, ends / (contents.rate or 1.0))
+    room = np.r_[starts[1:], np.inf] >= stops + dt
+    return replace(contents.epochs, pairs=np.c_[starts, stops + dt * (at_spike & room)])
 
 
 def inside(table: Intervals, pairs: Pairs) -> Intervals:

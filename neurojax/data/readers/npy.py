@@ -17,8 +17,15 @@ def load_npy(path: Path) -> np.ndarray:
         return _load(file, path, path.stat().st_size)
 
 
+def load_named_npy(path: Path) -> dict[str, np.ndarray]:
+    """The array, named for its file; or each of its fields."""
+    array = load_npy(path)
+    fields = {name: array[name] for name in array.dtype.names or ()}
+    return {name: values.squeeze() for name, values in (fields or {path.stem: array}).items()}
+
+
 def load_npz(path: Path) -> dict[str, np.ndarray]:
-    """The arrays by name."""
+    """The arrays by name, without their axes of length one."""
     with parsing(path, "an .npz file"):
         archive = zipfile.ZipFile(path)
     with archive:
@@ -29,7 +36,7 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
             with parsing(path, "an .npz file"):
                 file = archive.open(member)
             with file:
-                arrays[member.filename[:-4]] = _load(file, path, member.file_size)
+                arrays[member.filename[:-4]] = _load(file, path, member.file_size).squeeze()
     return arrays
 
 

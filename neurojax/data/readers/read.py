@@ -6,9 +6,22 @@ from typing import Any
 from neurojax.data.readers import kilosort, nwb, tables
 from neurojax.data.readers.assemble import Options, assemble
 from neurojax.data.readers.contents import existing
+from neurojax.data.readers.matlab import load_mat
+from neurojax.data.readers.npy import load_named_npy, load_npz
 from neurojax.data.readers.text import Dialect
+from neurojax.data.readers.variables import read_variables
 from neurojax.data.recording import Recording
 from neurojax.files import PathLike
+
+_VARIABLES = {".mat": load_mat, ".npy": load_named_npy, ".npz": load_npz}
+_OTHERS = (
+    dict.fromkeys([".xlsx", ".xls", ".ods"], "Save the sheet as CSV.")
+    | dict.fromkeys([".parquet", ".feather", ".json"], "Pass a DataFrame to Recording.from_table.")
+    | dict.fromkeys([".pkl", ".pickle"], "A pickle can run code. Save the spikes with np.savez.")
+    | dict.fromkeys([".bin", ".cbin"], "Sort the spikes first, and read the sorter's folder.")
+    | dict.fromkeys([".nev", ".nex", ".nix", ".plx", ".smr"], "Use Neo and Recording.from_neo.")
+    | dict.fromkeys([".zip", ".gz"], "Unpack it first.")
+)
 
 
 def read(
@@ -72,4 +85,9 @@ def read(
     if suffix in (".nwb", ".h5", ".hdf5"):
         with nwb.open_nwb(path) as contents:
             return assemble(contents, options)
+    if suffix in _VARIABLES:
+        found = read_variables(_VARIABLES[suffix](path), str(path), variable, axes, columns)
+        return assemble(found, options)
+    if suffix in _OTHERS:
+        raise ValueError(f"neurojax does not read {suffix} files. {_OTHERS[suffix]}")
     return assemble(tables.read_spikes(path, dialect, columns), options)

@@ -20,7 +20,7 @@ _CURE = 'Name the columns "unit" and "time", or say which they are, as in column
 
 def _sheet(source: Any, roles: list[str], dialect: Dialect, columns: Columns) -> Sheet:
     if not isinstance(source, str | os.PathLike):
-        return Sheet.from_frame(source)
+        return source if isinstance(source, Sheet) else Sheet.from_frame(source)
 
     def plays(name: str, role: str) -> bool:
         return name == columns.get(role) or headers.rank(name, role) is not None
@@ -53,11 +53,11 @@ def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -
     codes, ids = (np.zeros(len(times), int), [0]) if unit is None else sheet.ids(unit)
     others = [name for name in sheet.names if name not in (time, unit)]
     metadata = _constant_columns(sheet, others, codes)
-    for name in set(others) - set(metadata):
+    for name in (name for name in others if name not in metadata):
         if headers.rank(name, "trial") is not None:
             _check_one_clock(sheet, name, times)
         if headers.rank(name, "site") is not None and unit and "unit" not in columns:
-            return _by_site(sheet, name, unit, time)
+            _check_numbering(sheet, name, unit)
     return Contents(by_unit(times, codes, ids), metadata=metadata, **_clock(sheet, time))
 
 
@@ -66,12 +66,15 @@ def _clock(sheet: Sheet, time: str) -> dict[str, Any]:
     return {"rate": rate or None, "in_samples": rate == 0}
 
 
-def _by_site(sheet: Sheet, site: str, unit: str, time: str) -> Contents:
-    raise ValueError(
-        f"{sheet.source} has the same {unit!r} with several values of {site!r}. If units are "
-        f"numbered afresh in each, join the two columns into one; if not, pass "
-        f"columns={{'unit': {unit!r}}}."
-    )
+def _check_numbering(sheet: Sheet, site: str, unit: str) -> None:
+    """Refuse units that are numbered afresh on each tetrode or channel, which would be merged."""
+    sites = sheet.frame.groupby(unit, observed=True)[site].nunique()
+    if sites.max() == sheet.frame[site].nunique() or headers.rank(site, "unit") is None:
+        raise ValueError(
+            f"{sheet.source} has the same {unit!r} with several values of {site!r}. If units are "
+            "numbered afresh in each, join the two columns into one; if not, pass "
+            f"columns={{'unit': {unit!r}}}."
+        )
 
 
 def _constant_columns(sheet: Sheet, names: list[str], codes: np.ndarray) -> dict[str, np.ndarray]:
