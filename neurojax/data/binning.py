@@ -132,27 +132,48 @@ class Bins:
         Times are `ticks / rate` seconds. One that is a bin's edge, to within the rounding of its
         own type, belongs to the bin that starts there. Integer ticks are never rounded.
         """
-        starts, stops = (_snap(edge * rate) for edge in self.epochs.T)
+        ticks, epoch, position = self._place(ticks, rate)
+        begun = (position >= 0) & (epoch >= 0)
+        binned = begun & (position < self.lengths[epoch])
+        index = np.where(binned, position + self.edges[epoch], -1).astype(np.int64)
+        return index, begun & ~binned & (ticks < _snap(self.epochs[:, 1] * rate)[epoch])
+
+    def locate_sorted(
+        self, ticks: Real[np.ndarray, " time"], rate: float
+    ) -> tuple[Real[np.ndarray, " kept"], Real[np.ndarray, " kept"], int]:
+        """Of sorted times: those in bins, their bins (maybe as floats), and how many are partial."""
+        if len(self.epochs) > 1:
+            index, partial = self.locate(ticks, rate)
+            return ticks[index >= 0], index[index >= 0], np.count_nonzero(partial)
+        position = self._place(ticks, rate)[2]
+        first, stop = np.searchsorted(position, np.array([0, len(self)], position.dtype))
+        partial = self.locate(ticks[stop:], rate)[1] if stop < len(ticks) else []
+        return ticks[first:stop], position[first:stop], np.count_nonzero(partial)
+
+    def _place(self, ticks: np.ndarray, rate: float) -> tuple[np.ndarray, Any, np.ndarray]:
+        """The times as they are compared, the last epoch begun at each, and the bin within it."""
+        starts = _snap(self.epochs[:, 0] * rate)
         width = float(_snap(np.float64(self.dt * rate)))
         if ticks.dtype.kind == "f":
-            coarse = np.spacing(np.abs(ticks)) / 2 if ticks.dtype.itemsize < 8 else 0.0
-            ticks = ticks.astype(np.float64)
-            ticks += np.minimum(coarse, width / 8) + _ROUNDING * np.abs(ticks)
+            nudged = np.abs(ticks, dtype=np.float64)
+            nudged *= _ROUNDING
+            if ticks.dtype.itemsize < 8:
+                nudged += np.minimum(np.spacing(np.abs(ticks)) / 2, width / 8)
+            ticks = np.add(nudged, ticks, out=nudged)
         else:
-            ticks = ticks.astype(np.int64)
+            ticks = ticks.astype(np.int64, copy=False)
         epoch = np.searchsorted(starts, ticks, side="right") - 1 if len(starts) > 1 else 0
         whole = np.floor(starts)
         elapsed = ticks - whole.astype(ticks.dtype)[epoch]
         if elapsed.dtype.kind == "i" and width.is_integer() and (whole == starts).all():
-            position = elapsed // int(width)
-        else:
-            fraction = starts - whole
-            slack = _ROUNDING * np.abs(starts) * ((fraction > 0) | (elapsed.dtype.kind == "f"))
-            position = np.floor((elapsed - (fraction - slack)[epoch]) / width * (1 + _ROUNDING))
-        begun = (position >= 0) & (epoch >= 0)
-        binned = begun & (position < self.lengths[epoch])
-        index = np.where(binned, position + self.edges[epoch], -1).astype(np.int64)
-        return index, begun & ~binned & (ticks < stops[epoch])
+            return ticks, epoch, np.floor_divide(elapsed, int(width), out=elapsed)
+        fraction = starts - whole
+        slack = _ROUNDING * np.abs(starts) * ((fraction > 0) | (elapsed.dtype.kind == "f"))
+        position = elapsed.astype(np.float64, copy=False)
+        position -= (fraction - slack)[epoch]
+        position /= width
+        position *= 1 + _ROUNDING
+        return ticks, epoch, np.floor(position, out=position)
 
 
 def _snap(ticks: np.ndarray | np.float64) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -63,8 +64,18 @@ class Points:
     def sparse(self) -> SparseResponses:
         """As counts."""
         n = len(self.edges) - 1
-        cells = self.bins * n + np.repeat(np.arange(n), np.diff(self.edges))
-        return SparseResponses(*np.divmod(np.sort(cells), n), n)
+        # Bin and neuron are packed in one integer to be sorted, of 32 bits where that will do.
+        shift = (n - 1).bit_length()
+        narrow = int(self.bins.max(initial=0)) << shift < 2**31
+        cells = np.empty(len(self.bins), np.int32 if narrow else np.int64)
+        for neuron, (first, stop) in enumerate(pairwise(self.edges.tolist())):
+            own = cells[first:stop]
+            own[:] = self.bins[first:stop]
+            own <<= shift
+            own |= neuron
+        cells.sort()
+        neurons = np.bitwise_and(cells, (1 << shift) - 1, dtype=np.int64)
+        return SparseResponses(np.right_shift(cells, shift, dtype=np.int64), neurons, n)
 
     def of_neurons(self, which: Int[np.ndarray, " chosen"]) -> "Points":
         """Those of some neurons, in that order."""

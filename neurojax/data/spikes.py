@@ -36,6 +36,7 @@ class SpikeTrains:
     unit_ids: tuple[Hashable, ...]
     trains: list[np.ndarray]
     rate: float
+    repeats: list[int]  # how many of each unit's times equal the one before
 
     @classmethod
     def parse(
@@ -62,11 +63,15 @@ class SpikeTrains:
             raise ValueError("spikes is empty. Give a list, or a dict by unit id, of time arrays.")
         within_limit(len(by_id), "units", "spikes")
         within_limit(sum(getattr(t, "size", 0) for t in by_id.values()), "spikes", "The input")
-        trains = [np.sort(as_times(t, f"The spike times of unit {i!r}")) for i, t in by_id.items()]
-        if rate != 1:  # times that had a unit of their own are in seconds by now
-            owned = map(has_unit, by_id.values())
-            trains = [t * rate if own else t for t, own in zip(trains, owned, strict=True)]
-        return cls(tuple(by_id), trains, rate)
+        trains, repeats = [], []
+        for unit_id, times in by_id.items():
+            train = as_times(times, f"The spike times of unit {unit_id!r}")
+            if has_unit(times):  # it is in seconds by now
+                train = train * rate
+            rising = (train[1:] > train[:-1]).all()
+            trains.append(train := train if rising else np.sort(train))
+            repeats.append(0 if rising else np.count_nonzero(train[1:] == train[:-1]))
+        return cls(tuple(by_id), trains, rate, repeats)
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -92,18 +97,22 @@ class SpikeTrains:
 
     def locate(self, bins: Bins, coverage: Coverage | None) -> tuple[Points, dict[str, int]]:
         """The spikes that are in bins, and how many were left out for each reason."""
-        times, indices, partial, unobserved = [], [], 0, 0
+        total = sum(map(len, self.trains))
+        times, indices, edges = np.empty(total), np.empty(total, np.int64), [0]
+        partial = unobserved = 0
         for neuron, train in enumerate(self.trains):
-            index, in_partial_bin = bins.locate(train, self.rate)
-            kept = index >= 0
-            partial += int(in_partial_bin.sum())
+            ticks, index, in_partial_bins = bins.locate_sorted(train, self.rate)
+            partial += int(in_partial_bins)
             if coverage is not None:
-                hidden = kept & ~coverage.observed[coverage.stretch(index), neuron]
-                kept, unobserved = kept & ~hidden, unobserved + int(hidden.sum())
-            times.append(train[kept].astype(np.float64, copy=False) / self.rate)
-            indices.append(index[kept])
-        points = Points.joined(times, indices)
-        outside = sum(map(len, self.trains)) - len(points.bins) - partial - unobserved
+                seen = coverage.observed[coverage.stretch(index), neuron]
+                ticks, index, unobserved = ticks[seen], index[seen], unobserved + int((~seen).sum())
+            edges.append(edges[-1] + len(ticks))
+            own = slice(*edges[-2:])
+            times[own], indices[own] = ticks, index
+            if self.rate != 1:
+                times[own] /= self.rate
+        points = Points(times[: edges[-1]], indices[: edges[-1]], np.array(edges))
+        outside = total - edges[-1] - partial - unobserved
         self._check_scale(bins, outside)
         self._warn_of_faults(bins.dt)
         left_out = {
@@ -115,7 +124,8 @@ class SpikeTrains:
 
     def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage:
         """The bins whose centres lie in each unit's intervals; all, for a unit not named."""
-        if unknown := [unit for unit in observed if unit not in self.unit_ids]:
+        known = set(self.unit_ids)
+        if unknown := [unit for unit in observed if unit not in known]:
             raise ValueError(f"observed= names units that spikes lacks: {listing(unknown)}.")
         centres = bins.centres()
 
@@ -159,12 +169,13 @@ class SpikeTrains:
             )
 
     def _warn_of_faults(self, dt: float) -> None:
-        repeats = np.array([np.count_nonzero(t[1:] == t[:-1]) for t in self.trains])
-        coarse = sum(
-            np.count_nonzero(np.spacing(np.abs(train)) > dt * self.rate / 4)
-            for train in self.trains
-            if train.dtype.kind == "f"
-        )
+        repeats = np.array(self.repeats)
+
+        def too_coarse(times: np.ndarray) -> int:
+            return np.count_nonzero(np.spacing(np.abs(times)) > dt * self.rate / 4)
+
+        floats = [train for train in self.trains if train.dtype.kind == "f" and len(train)]
+        coarse = sum(too_coarse(train) for train in floats if too_coarse(train[[0, -1]]))
         findings = []
         if repeats.any():
             units = listing(self.unit_ids[i] for i in np.flatnonzero(repeats))

@@ -79,6 +79,9 @@ def read(
         trials_unit=trials_unit,
         dialect=dialect,
     )
+    if path.is_dir() and not (path / "spike_times.npy").exists():
+        sessions = list(path.glob("*.nwb"))
+        path = sessions[0] if len(sessions) == 1 else path
     suffix = path.suffix.lower()
     if folder := kilosort.folder_of(path):
         return assemble(kilosort.read_kilosort(folder, dialect), options)

@@ -164,7 +164,7 @@ def _bare_layout(head: list[str], dialect: Dialect, path: Path) -> tuple[str, in
 
 def _uncommented(body: str, separator: str, labelled: bool) -> str:
     """With comments blanked. Where the first column holds labels, one such as `#3` is kept."""
-    if not any(mark in body for mark in _COMMENT):
+    if not any(mark[0] in body for mark in _COMMENT):
         return body
     label = (
         rf"(?!#[^\s{separator}][^\n{separator}]*[{separator}])" if labelled else "(?!#[A-Z/]{3})"

@@ -132,7 +132,8 @@ def _each_a_unit(scope: Scope, source: str) -> Contents:
         if contents:
             _add_rate(contents, "", scope)
             return contents
-    example = next((name for name in scope if "spi" in name.lower()), next(iter(scope), "spikes"))
+    largest = max(scope, key=lambda name: _length(scope[name]), default="spikes")
+    example = next((name for name in scope if "spi" in name.lower()), largest)
     raise ValueError(
         f"{source} does not say which variable holds the spikes. It holds {_inventory(scope)}. "
         f"Name it, as in variable={example!r}, or give a list of names, one for each unit."
@@ -160,7 +161,7 @@ def _from_vector(name: str, scope: Scope, unit: str | None, source: str) -> Cont
             f"{source} has {len(times)} spike times, and {_length(units)} units for them."
         )
     table = {"unit": np.ravel(units), "time": times}
-    table |= {"trial": np.ravel(scope[other]) for other in headers.best(alike, "trial")}
+    table |= {other: np.ravel(scope[other]) for other in headers.best(alike, "trial")}
     return tables.read_spikes(Sheet.from_frame(table, source), Dialect())
 
 
