@@ -121,6 +121,11 @@ def labelled(result: Result, *axes: Axis | None) -> Result:
     return result
 
 
+def axes_in(result: Any) -> tuple[Axis, ...]:
+    """What a result was `labelled` with."""
+    return result.axes
+
+
 def axis(name: str, values: Any) -> Axis | None:
     """One that may be absent, as that of conditions is."""
     return None if values is None else {name: labels(values)}

@@ -37,16 +37,20 @@ class Estimate(NamedTuple):
     upper: Any
 
     def table(self: Any) -> Table:
-        """A row for each neuron and element. Each result in a dict or tuple has its own columns."""
-        columns, parts = {}, map(jax.tree.leaves, self)
-        for (path, _), *leaves in zip(jax.tree.leaves_with_path(self.value), *parts, strict=True):
-            prefix = jax.tree_util.keystr(path, simple=True, separator="_") + "_" * bool(path)
-            columns |= {prefix + name: x for name, x in zip(self._fields, leaves, strict=True)}
-        if len(shapes := {np.shape(x) for x in columns.values() if np.ndim(x) > 1}) > 1:
-            raise ValueError(
-                f"Results of the shapes {sorted(shapes)} make no one table. Give each its own call."
-            )
-        return tabulate(self.axes, columns)
+        """A row for each neuron and `quantity`: each element of each of the function's results."""
+        names = [
+            jax.tree_util.keystr(path, simple=True, separator=".") + str(list(at) or "")
+            for path, leaf in jax.tree.leaves_with_path(self.value)
+            for at in np.ndindex(np.shape(leaf)[1:])
+        ]
+        if names == [""]:
+            return tabulate(self.axes, self._asdict())
+        columns = {
+            name: np.hstack([np.reshape(x, (len(x), -1)) for x in jax.tree.leaves(part)])
+            for name, part in self._asdict().items()
+        }
+        units = self.axes or [{"unit": range(len(columns["value"]))}]
+        return tabulate([*units, {"quantity": names}], columns)
 
 
 def checked_level(level: float) -> float:

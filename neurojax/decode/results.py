@@ -54,7 +54,7 @@ class Estimate(eqx.Module, Summary):
 
     def table(self) -> Table:
         """A row for each window. Several dimensions give `estimate_0`, `estimate_1` and so on."""
-        columns = {}
+        columns: dict[str, Any] = {}
         for name in self._columns:
             each = np.reshape(getattr(self, name), (len(self.times), -1)).T
             columns |= {name + f"_{i}" * (len(each) > 1): x for i, x in enumerate(each)}

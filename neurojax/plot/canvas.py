@@ -13,9 +13,11 @@ else:
 
 RATE = "Rate (spikes/s)"
 GREY = "0.6"
+UNOBSERVED = "#f3ead8"
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 24  # characters of a name
-_TICKS = 12
+_TICKS = {"x": 8, "y": 12}  # at most
+_STEPS = np.outer(10 ** np.arange(9), [1, 2, 5]).ravel()
 
 
 def canvas(ax: Axes | None, x: str, y: str, title: str = "") -> Axes:
@@ -27,6 +29,8 @@ def canvas(ax: Axes | None, x: str, y: str, title: str = "") -> Axes:
     elif not hasattr(ax, "spines"):
         raise TypeError(f"ax must be one matplotlib Axes; got {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
+    if hasattr(locator := ax.xaxis.get_major_locator(), "default_params"):  # the automatic one
+        locator.set_params(steps=[1, 2, 5, 10], nbins=6)  # type: ignore[call-arg]
     ax.set_xlabel(x, **_PLAIN)
     ax.set_ylabel(y, **_PLAIN)
     if title:
@@ -46,29 +50,30 @@ def short(name: object) -> str:
     return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
-    """Add artists, by name, to the legend."""
+def legend(ax: Axes, entries: Mapping[str, Any], *, above: bool = False) -> None:
+    """Add artists, by name, to the legend. It goes `above` axes that have no free corner."""
     if (old := ax.get_legend()) is not None:
         names = (text.get_text() for text in old.get_texts())
         entries = dict(zip(names, old.legend_handles, strict=True)) | dict(entries)
-    if entries:
-        # The names go in afterwards, since matplotlib drops those that start with an underscore.
-        handles, options = list(entries.values()), {"handlelength": 1.2, "labelspacing": 0.3}
-        new = ax.legend(
-            handles, ["-"] * len(handles), fontsize="small", edgecolor="none", loc="best", **options
-        )
-        for text, name in zip(new.get_texts(), entries, strict=True):
-            text.set(text=name, **_PLAIN)
+    if not entries:
+        return
+    style: Any = {"fontsize": "small", "edgecolor": "none", "handlelength": 1.2, "loc": "best"}
+    if above:
+        style |= {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+    # The names go in afterwards, since matplotlib drops those that start with an underscore.
+    new = ax.legend(list(entries.values()), ["-"] * len(entries), labelspacing=0.3, **style)
+    for text, name in zip(new.get_texts(), entries, strict=True):
+        text.set(text=name, **_PLAIN)
 
 
 def note(ax: Axes, text: str) -> None:
     """Say why the axes are empty."""
-    ax.text(0.5, 0.6, text, color="0.4", ha="center", transform=ax.transAxes)
+    ax.text(0.5, 0.6, text, color="0.4", ha="center", transform=ax.transAxes, backgroundcolor="w")
 
 
 def name_ticks(axis: Any, names: Sequence[Any], at: Any = None) -> None:
     """Name the rows or the columns; if there are many, some of them."""
-    step = -(-len(names) // (_TICKS if axis.axis_name == "y" else _TICKS // 2 + 2))
+    step = _STEPS[np.searchsorted(_STEPS, len(names) / _TICKS[axis.axis_name])]
     texts = [short(name) for name in names[::step]]
     crowded = axis.axis_name == "x" and sum(map(len, texts)) > 28
     places = np.arange(len(names)) if at is None else at
@@ -83,11 +88,11 @@ def edges_around(centres: Float[np.ndarray, " cell"]) -> Float[np.ndarray, " cel
     return (padded[1:] + padded[:-1]) / 2
 
 
-def shading(values: np.ndarray, signed: bool = False, cmap: str = "viridis") -> dict[str, Any]:
-    """A colour scale from zero, or about it, which a few outliers among many do not stretch."""
+def shading(values: np.ndarray, signed: bool = False, share: float = 0.995) -> dict[str, Any]:
+    """A colour scale from zero, or about it. Of many values, it spans only the `share` least."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    top = np.quantile(sizes, 0.995 if sizes.size > 3000 else 1) if sizes.size else 1.0
-    return {"cmap": "RdBu_r" if signed else cmap, "vmin": -top * signed, "vmax": top}
+    top = np.quantile(sizes, share if sizes.size * (1 - share) > 10 else 1) if sizes.size else 1.0
+    return {"cmap": "RdBu_r" if signed else "viridis", "vmin": -top * signed, "vmax": top}
 
 
 def colorbar(ax: Axes, shown: Any, label: str) -> None:
@@ -108,4 +113,4 @@ def image(
     **scale: Any,
 ) -> None:
     """Cells between edges, with a colour bar. NaN is left blank."""
-    colorbar(ax, ax.pcolormesh(x, y, values, rasterized=True, **(scale or shading(values))), label)
+    colorbar(ax, ax.pcolormesh(x, y, values, rasterized=True, **scale), label)

@@ -16,7 +16,7 @@ from neurojax.goodness.implied import IntervalDensity, interval_density
 from neurojax.goodness.rescaling import TimeRescaling
 from neurojax.plot.canvas import GREY, Axes, canvas, expect, legend, note, short
 from neurojax.plot.curves import Curves, ids_of, one_unit, title_of
-from neurojax.tabular import positions
+from neurojax.tabular import axes_in, positions
 
 Tests = TimeRescaling | Mapping[Any, TimeRescaling]
 
@@ -38,8 +38,9 @@ def aic(
     ids, order = ids_of(result, len(result.aic)), np.argsort(result.values)
     neurons, scores = positions(ids, unit), getattr(result, criterion)[:, order]
     excess = scores - np.fmin.reduce(scores, axis=1, keepdims=True)
+    excess[~excess.any(axis=1) & (len(order) > 1)] = np.nan  # a silent unit has no best
     curves = Curves.picked(result, neurons, result.values[order], excess)
-    leads = "lead" in result.axes[-1]  # type: ignore[attr-defined]
+    leads = "lead" in axes_in(result)[-1]
     label = f"{criterion.upper()} above the least"
     ax = canvas(ax, "Lead (s)" if leads else "Order (lags)", label, title_of(ids, neurons))
     if (curves.values > 100).any():
@@ -119,7 +120,7 @@ def ks(
         return x, *(curve - x * difference for curve in curves)
 
     curves, title = _of_tests(test, unit, arrays)
-    label = "Observed less model probability" if difference else "Observed probability"
+    label = "Observed less model" if difference else "Observed probability"
     ax = canvas(ax, "Model probability", label, title)
     ax.plot([0, 1], [0, 1 - difference], color=GREY, lw=0.8)
     curves.lines(ax, null=True)
@@ -148,7 +149,7 @@ def autocorrelation(
     ax.axhline(0, color=GREY, lw=0.8)
     if not curves.few:
         curves = curves._replace(values=curves.values / curves.edges[1])
-        ax.axhspan(-1, 1, color="C1", alpha=0.25, lw=0, zorder=0)
+        ax.hlines([-1, 1], 1, lags, color="C1", lw=1, ls="--", zorder=3)
     curves.lines(ax, null=True, marker=".", lw=0.8)
     ax.locator_params(axis="x", integer=True)
     return ax

@@ -100,36 +100,49 @@ class Curves(NamedTuple):
             elif len(self.edges):
                 colour = GREY if null else line.get_color()
                 ax.fill_between(x, *self.edges[:, row], color=colour, alpha=0.25, lw=0)
+            known = np.pad(np.isfinite(values), 1)
+            if (alone := known[1:-1] & ~known[2:] & ~known[:-2]).any():  # no line would show these
+                ax.plot(x[alone], values[alone], ".", color=line.get_color())
+                if len(self.edges) and not null:
+                    ax.vlines(
+                        x[alone], *self.edges[:, row, alone], color=line.get_color(), alpha=0.4
+                    )
         if len(lines) > 1:
-            legend(ax, dict(zip(self.names, lines, strict=True)))
+            empty = np.isnan(self.values).all(axis=1).tolist()
+            names = (name + " (no data)" * e for name, e in zip(self.names, empty, strict=True))
+            legend(ax, dict(zip(names, lines, strict=True)))
         return lines
 
     def estimates(self, ax: Axes, *, zero: bool = True) -> list[Any]:
         """`lines`, in a view that a band of enormous width does not flatten."""
         lines = self.lines(ax, lw=1.5)
         ax.margins(x=0)
-        if (values := self.values[np.isfinite(self.values)]).size:
-            values = np.append(values, [0] * zero)
-            (low, high), reach = ax.get_ylim(), np.ptp(values) or np.inf
-            low = max(low, values.min() - reach)
-            if high > values.max() + reach or low > ax.get_ylim()[0]:
-                lowest = np.fmin.reduce(self.edges, None, initial=values.min()) - reach / 20
-                ax.set_ylim(max(low, lowest), min(high, values.max() + reach))
+        if len(self.edges) and (known := np.isfinite(self.edges).all(axis=0)).any():
+            values = np.append(self.values[np.isfinite(self.values)], [0] * zero)
+            reach = max(np.ptp(values), 3 * np.median(np.ptp(self.edges[:, known], axis=0)))
+            ends = np.append(self.edges[:, known], values)
+            if not np.array_equal(
+                ends, shown := ends.clip(values.min() - reach, values.max() + reach)
+            ):
+                ax.set_ylim(shown.min() - reach / 20, shown.max() + reach / 20)
         return lines
 
-    def rows(self, ax: Axes, label: str, *, signed: bool = False) -> None:
+    def rows(self, ax: Axes, label: str, *, signed: bool = False, share: float = 0.995) -> None:
         """As an image, with a row for each curve."""
         y = np.arange(len(self.values) + 1) - 0.5
-        image(ax, edges_around(self.x), y, self.values, label, **shading(self.values, signed))
+        image(
+            ax, edges_around(self.x), y, self.values, label, **shading(self.values, signed, share)
+        )
         name_ticks(ax.yaxis, [", ".join(map(short, keys)) for keys in self.keys])
         ax.set_ylabel(", ".join([self.kinds[0].capitalize(), *self.kinds[1:]]), parse_math=False)
         ax.set_ylim(y[-1], y[0])
 
-    def by_peak(self, ordered: bool) -> "Curves":
-        """Each as a share of its own peak; if `ordered`, by where that is. Empty ones come last."""
+    def by_peak(self, sort: bool) -> "Curves":
+        """Each as a share of its own peak; with `sort`, in the order of where that is."""
         values = np.nan_to_num(self.values, nan=-np.inf)
         peaks = np.fmax.reduce(np.abs(self.values), axis=1)
-        order = np.lexsort([values.argmax(axis=1) * ordered, ~(peaks > 0)])
+        places = np.where(peaks > 0, values.argmax(axis=1), values.shape[1])
+        order = np.argsort(places * sort, kind="stable")
         shares = self.values / np.where(peaks > 0, peaks, np.nan)[:, None]
         return self._replace(values=shares[order], keys=[self.keys[row] for row in order])
 

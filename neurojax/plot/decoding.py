@@ -9,6 +9,7 @@ from scipy import sparse
 from neurojax.analysis.intervals import quantile
 from neurojax.decode import Estimate, GaussianPosterior, GridPosterior
 from neurojax.plot.canvas import (
+    UNOBSERVED,
     Axes,
     canvas,
     edges_around,
@@ -16,7 +17,6 @@ from neurojax.plot.canvas import (
     image,
     legend,
     name_ticks,
-    shading,
 )
 
 _COLUMNS = 1000  # more windows than this are averaged
@@ -32,7 +32,7 @@ def posterior(
     at: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The posterior against seconds, under the true path. Time between epochs is left blank.
+    """The posterior against seconds, under the true path. Time between epochs is tinted.
 
     A decoder that keeps no grid gives its estimate; `gaussian_filter`, with a 95% band.
 
@@ -67,8 +67,8 @@ def posterior(
     if isinstance(result, GridPosterior) and result.posterior is not None:
         (levels,), chances = _marginal(result, kept, [dimension])
         edges, chances = _columns(times[kept], width, chances)
-        scale = shading(np.fmax.reduce(chances, axis=1), cmap="Greys")
-        scale["vmax"] = np.nanquantile(np.fmax.reduce(chances, axis=1), 0.75)
+        top = np.nanquantile(np.fmax.reduce(chances, axis=1), 0.75)  # most peaks show well
+        scale = {"cmap": _greys(), "vmin": 0, "vmax": top}
         image(ax, edges, edges_around(levels), chances.T, "Posterior probability", **scale)
     elif isinstance(result, GaussianPosterior):
         spread = quantile(0.95, np.inf) * np.sqrt(result.covariance[kept, dimension, dimension])
@@ -84,8 +84,14 @@ def posterior(
     if names := result.space.levels[dimension]:
         name_ticks(ax.yaxis, names)
     ax.set_xlim(start, stop)
-    legend(ax, lines)
+    legend(ax, lines, above=True)
     return ax
+
+
+def _greys() -> Any:
+    from matplotlib import colormaps
+
+    return colormaps["Greys"].with_extremes(bad=UNOBSERVED)
 
 
 def _name(result: Estimate, dimension: int) -> str:
@@ -136,5 +142,5 @@ def _snapshot(result: Estimate, at: float, ax: Axes | None) -> Axes:
         if names:
             name_ticks(axis, names)
     if not np.isnan(actual := result.space.coded(result.actual)[row, :2]).any():
-        legend(ax, {"true": ax.plot(*actual, "+", color=_TRUE, ms=9, mew=1.5)[0]})
+        legend(ax, {"true": ax.plot(*actual, "+", color=_TRUE, ms=9, mew=1.5)[0]}, above=True)
     return ax

@@ -26,7 +26,7 @@ from neurojax.plot.canvas import (
 from neurojax.plot.curves import ids_of, one_unit, title_of
 from neurojax.plot.rates import check_tuned
 from neurojax.plot.terms import effect_label, response_label
-from neurojax.tabular import positions
+from neurojax.tabular import axes_in, positions
 
 _MOST_CELLS = 100  # along a side; in a larger matrix, a lone pair is too small to see
 
@@ -48,7 +48,7 @@ def place_field(
     """
     check_tuned(result, name)
     if isinstance(result, TuningCurve):
-        ids, axes, label = ids_of(result, len(result.rate)), result.axes[1:], RATE  # type: ignore[attr-defined]
+        ids, axes, label = ids_of(result, len(result.rate)), axes_in(result)[1:], RATE
         values = result.rate[neuron := one_unit(ids, unit)]
         _check_plane(values.ndim)
         given = result.edges
@@ -131,7 +131,7 @@ def coupling(
     else:
         sizes = np.where(result.significant | (not significant), result.size, np.nan)
     sizes, ax = sizes[np.ix_(neurons, neurons)], canvas(ax, "Source unit", "Target unit")
-    shown: Any = ax.imshow(sizes, **(scale := shading(sizes, signed=True)))
+    shown: Any = ax.imshow(sizes, **(scale := shading(sizes, True, 0.8 if significant else 0.995)))
     if significant and len(neurons) > _MOST_CELLS:
         targets, sources = np.nonzero(~np.isnan(sizes))
         shown.set_visible(False)
@@ -153,5 +153,5 @@ def _peaks(fit: Fit, name: str) -> Float[np.ndarray, "target source"]:
     low, high = filters.min(axis=2), filters.max(axis=2)
     peaks = np.where(high > -low, high, low)
     unbounded = np.moveaxis(fit.unbounded[name], -2, 1).reshape(n, n, -1).any(axis=2)
-    known = ~unbounded & ~np.eye(n, dtype=bool) & fit.solution.fitted[:, None]
+    known = ~unbounded & ~np.eye(n, dtype=bool) & ~fit.solution.idle[:, None]
     return np.where(known, peaks, np.nan)

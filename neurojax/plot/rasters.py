@@ -8,11 +8,21 @@ from jaxtyping import Float, Int
 from neurojax.data.recording import Recording
 from neurojax.describe.trains import trains_of
 from neurojax.describe.trials import Trials
-from neurojax.plot.canvas import GREY, RATE, Axes, canvas, colorbar, expect, name_ticks, shading
+from neurojax.plot.canvas import (
+    GREY,
+    RATE,
+    UNOBSERVED,
+    Axes,
+    canvas,
+    colorbar,
+    expect,
+    name_ticks,
+    shading,
+)
 from neurojax.plot.curves import one_unit, title_of
 from neurojax.tabular import positions
 
-_MOST_TICKS = 30_000  # more spikes would be a blot, so they are shown as a rate
+_MOST_TICKS, _MOST_IN_ROW = 30_000, 1500  # more spikes would be a blot, so they are shown as a rate
 _COLUMNS = 400
 
 Seen = tuple[Int[np.ndarray, " piece"], Float[np.ndarray, " piece"], Float[np.ndarray, " piece"]]
@@ -28,7 +38,7 @@ def raster(
 ) -> Axes:
     """Spikes against seconds: a row for each unit of a recording, or for each of one unit's trials.
 
-    Over 30,000 spikes are shown as a rate. Time that was not observed is tinted.
+    Over 30,000 spikes, or 1,500 in a row, are shown as a rate. Unobserved time is tinted.
 
     Args:
         data: A recording; or trials, from `describe.align` or `describe.Trials.of(rec)`.
@@ -95,12 +105,13 @@ def _draw(
     place: Any = {"extent": (edges[0], edges[-1], n - 0.5, -0.5), "aspect": "auto"}
     if (unseen := exposure < 1e-6 * width).any():
         tint = np.where(unseen, 1, np.nan)
-        ax.imshow(tint, cmap=ListedColormap(["#f3ead8"]), interpolation="nearest", **place)
-    if sum(map(len, times)) > _MOST_TICKS:
+        ax.imshow(tint, cmap=ListedColormap([UNOBSERVED]), interpolation="nearest", **place)
+    if sum(map(len, times)) > _MOST_TICKS or max(map(len, times)) > _MOST_IN_ROW:
         counts = np.diff([np.searchsorted(each, edges) for each in times])
         rates = counts / np.where(unseen, np.nan, exposure)
         norm = PowerNorm(0.7, 0, shading(rates)["vmax"])
-        colorbar(ax, ax.imshow(rates, cmap="Greys", norm=norm, **place), RATE)
+        blend = "nearest" if n <= 100 else "antialiased"  # which loses no row, but blurs them
+        colorbar(ax, ax.imshow(rates, "Greys", norm, interpolation=blend, **place), RATE)
     else:
         for group in np.unique(groups):
             rows = np.flatnonzero(groups == group)

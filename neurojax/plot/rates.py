@@ -11,20 +11,21 @@ from neurojax.model.features import Filtered, TimeCourse
 from neurojax.plot.canvas import GREY, RATE, Axes, canvas, expect, legend, name_ticks, note, short
 from neurojax.plot.curves import Curves, ids_of, title_of
 from neurojax.plot.terms import response_label, term_curves
-from neurojax.tabular import positions
+from neurojax.tabular import axes_in, positions
 
 _SHARE = "Share of own peak"
 
 
-def psth(result: PSTH, unit: Any = None, *, ax: Axes | None = None) -> Axes:
+def psth(result: PSTH, unit: Any = None, *, sort: bool = False, ax: Axes | None = None) -> Axes:
     """Spikes a second against seconds from the event, with a band of one standard error.
 
-    Each unit and condition has a curve. More than eight make an image, in the order of their peaks.
+    Each unit and condition has a curve. More than eight make an image, whose rows `sort` puts in
+    the order of their peaks.
     """
     expect(result, PSTH, "nj.describe.psth")
     curves, title = _with_errors(result, unit, result.times)
     ax = canvas(ax, "Time from event (s)", RATE, title)
-    _draw(ax, curves)
+    _draw(ax, curves, sort=sort)
     _mark_zero(ax, result.edges)
     return ax
 
@@ -35,17 +36,19 @@ def tuning_curve(
     unit: Any = None,
     *,
     level: float | None = 0.95,
+    sort: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
     """Spikes a second against a signal, in the signal's own units.
 
-    Each unit and level has a curve. More than eight make an image, in the order of their peaks.
+    Each unit and level has a curve. More than eight make an image.
 
     Args:
         result: A fit; or from `describe.tuning_curve`, whose band is one standard error.
         name: The fit's term.
         level: Of a fit's band; None for no band, which saves the Hessian.
+        sort: Put an image's rows in the order of their peaks.
         options: Those of `nj.band`, such as `at=` or `simultaneous=True`.
     """
     check_tuned(result, name)
@@ -53,7 +56,7 @@ def tuning_curve(
         if result.rate.ndim > 2:
             raise ValueError("This tuning curve has several dimensions. For two, use place_field.")
         curves, title = _with_errors(result, unit, result.centres[0])
-        signal, label, levels = next(iter(result.axes[1])), RATE, result.edges[0] is None
+        signal, label, levels = next(iter(axes_in(result)[1])), RATE, result.edges[0] is None
     else:
         neurons, feature = positions(result.unit_ids, unit), result.layout[str(name)].feature
         curves = term_curves(result, str(name), neurons, None, level, **options)
@@ -68,7 +71,7 @@ def tuning_curve(
         if curves.few:
             _points(ax, curves)
             return ax
-    _draw(ax, curves, zero=label == RATE)
+    _draw(ax, curves, zero=label == RATE, sort=sort)
     return ax
 
 
@@ -92,21 +95,21 @@ def correlogram(
     One pair is a histogram, with the rate by chance. More than eight make an image.
     """
     expect(result, Correlogram, "nj.describe.autocorrelogram or cross_correlogram")
-    sides = {name: ids for axis in result.axes[:-1] for name, ids in axis.items()}
-    first, second = (sides.get("unit", sides.get(side)) for side in ("reference", "target"))
-    pairs = np.broadcast_arrays(first[:, None] if result.rate.ndim == 3 else first, second)  # type: ignore[index]
+    sides = {name: ids for axis in axes_in(result)[:-1] for name, ids in axis.items()}
+    first, second = (sides["unit" if "unit" in sides else side] for side in ("reference", "target"))
+    pairs = np.broadcast_arrays(first[:, None] if result.rate.ndim == 3 else first, second)
     kept = np.flatnonzero(_among(pairs[0].ravel(), unit) & _among(pairs[1].ravel(), target))
     if not kept.size:
         raise ValueError(f"The result has no pair ({unit!r}, {target!r}). Add it to pairs=.")
     names = [
-        short(a) + f" → {short(b)}" * (a != b)
+        short(a) + f" → {short(b)}" * ("unit" not in sides)
         for a, b in zip(*(side.ravel()[kept] for side in pairs), strict=True)
     ]
     rates = result.rate.reshape(-1, len(result.lags))[kept]
     ax = canvas(ax, "Lag (s)", RATE, f"Unit {names[0]}" * (len(kept) == 1))
     if len(kept) > 1:
         curves = Curves.of(result.lags, [{"unit" if "unit" in sides else "pair": names}], rates)
-        _draw(ax, curves, ordered=False)
+        _draw(ax, curves)
         return ax
     edges = result.edges + result.lags[0] - result.edges[:2].mean()
     if np.isnan(rates).all():
@@ -132,9 +135,9 @@ def _with_errors(result: PSTH | TuningCurve, unit: Any, x: np.ndarray) -> tuple[
     return curves, title_of(ids, neurons)
 
 
-def _draw(ax: Axes, curves: Curves, *, zero: bool = True, ordered: bool = True) -> None:
+def _draw(ax: Axes, curves: Curves, *, zero: bool = True, sort: bool = False) -> None:
     if not curves.few:
-        curves.by_peak(ordered).rows(ax, _SHARE, signed=bool((curves.values < 0).any()))
+        curves.by_peak(sort).rows(ax, _SHARE, signed=bool((curves.values < 0).any()), share=1)
         return
     curves.estimates(ax, zero=zero)
     if zero:

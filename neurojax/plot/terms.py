@@ -8,11 +8,11 @@ from jaxtyping import Bool, Int
 from neurojax.analysis.bands import axes_of, band
 from neurojax.fitting.result import Fit
 from neurojax.model.features import Filtered, TimeCourse
-from neurojax.plot.canvas import GREY, RATE, Axes, canvas, expect, legend
+from neurojax.plot.canvas import GREY, RATE, Axes, canvas, expect, legend, short
 from neurojax.plot.curves import FEW, Curves, title_of
 from neurojax.tabular import positions
 
-_SCALES = {"exp": "log rate", "logit": "log odds", "identity": "response a bin"}
+_SCALES = {"exp": "log rate", "logit": "log odds", "identity": "response"}
 
 
 def effect_label(fit: Fit) -> str:
@@ -34,33 +34,28 @@ def term_curves(
     **options: Any,
 ) -> Curves:
     """Of some neurons and sources. They get bands only if they are few, and `level` is given."""
-    feature = fit.layout[name].feature
-    timed = isinstance(feature, Filtered)
-    at = options.get("at")
-    x, values = fit.filter(name) if timed else fit.tuning_curve(name, at)
+    timed = isinstance(fit.layout[name].feature, Filtered)
+    x, values = fit.filter(name) if timed else fit.tuning_curve(name, options.get("at"))
     if x.ndim > 1:
         raise ValueError(f"Term {name!r} has {x.shape[-1]} dimensions. For two, use place_field.")
-    axes, columns = axes_of(fit, name, x, neurons)[:-1], np.s_[...]
-    if source is not None:
-        sources = positions(fit.unit_ids, source)
-        axes[-1], columns = {"source": axes[-1]["source"][sources]}, np.s_[..., sources, :]  # type: ignore[assignment]
-    values = np.where(fit.solution.fitted[neurons], values[neurons].T, np.nan).T[columns]
+    axes, values = axes_of(fit, name, x, neurons)[:-1], values[neurons]
     if timed:
-        values = np.where(
-            _unbounded(fit, name)[neurons][columns], np.copysign(np.inf, values), values
-        )
-    arrays = [values]
-    if level is not None and values[..., 0].size <= FEW:
+        values = np.where(_unbounded(fit, name)[neurons], np.copysign(np.inf, values), values)
+    values[fit.solution.idle[neurons]] = np.nan
+    kept: Any = np.s_[...]
+    if source is not None:
+        axes[-1], kept = {"source": source}, np.s_[..., positions(fit.unit_ids, source), :]
+    arrays, linked = [values[kept]], any(term.source is None for term, _ in fit.layout.learned)
+    if level is not None and arrays[0][..., 0].size <= FEW and (timed or not linked):
         units = [fit.unit_ids[neuron] for neuron in neurons]
-        arrays += [edge[columns] for edge in band(fit, name, level, units=units, **options)[2:]]
+        arrays += [edge[kept] for edge in band(fit, name, level, units=units, **options)[2:]]
     return Curves.of(x, axes, *arrays)
 
 
 def _unbounded(fit: Fit, name: str) -> Bool[np.ndarray, "neuron ... lag"]:
     """Where a filter depends on a weight with no finite estimate."""
     sizes = np.abs(fit.layout[name].feature.kernel)  # type: ignore[attr-defined]
-    unbounded = (fit.unbounded[name].T & fit.solution.fitted).T
-    return unbounded @ (sizes > 1e-9 * sizes.max()).T
+    return fit.unbounded[name] @ (sizes > 1e-9 * sizes.max()).T
 
 
 def filter(
@@ -97,7 +92,7 @@ def filter(
     curves = term_curves(fit, name, neurons, source, level, **options)
     label = response_label(fit) if course else effect_label(fit)
     if term.role == "shared" and not course:
-        label = f"{label[:-1]} per unit of {name})"
+        label = label.replace(" ", f" per unit of {short(name)}\n", 1)
     ax = canvas(ax, "Time in trial (s)" if course else "Lag (s)", label, title)
     if not curves.few:
         finite = np.abs(curves.values[np.isfinite(curves.values)])
@@ -111,6 +106,8 @@ def filter(
     finite_curves = curves._replace(values=np.where(infinite, np.nan, curves.values))
     for line, values in zip(finite_curves.estimates(ax), curves.values, strict=True):
         _mark_infinite(ax, curves.x, values, line)
+    if label == RATE:
+        ax.set_ylim(bottom=0)
     return ax
 
 
@@ -128,10 +125,7 @@ def _sources(fit: Fit, neurons: Int[np.ndarray, " neuron"], source: Any) -> list
 
 
 def _mark_infinite(ax: Axes, x: np.ndarray, values: np.ndarray, line: Any) -> None:
-    """At the top or the bottom of the axes. A finite value between two such gets a dot."""
-    known = np.pad(np.isfinite(values), 1)
-    if (alone := known[1:-1] & ~known[2:] & ~known[:-2]).any():
-        ax.plot(x[alone], values[alone], ".", color=line.get_color())
+    """At the top or the bottom of the axes."""
     style = {"color": line.get_color(), "transform": ax.get_xaxis_transform(), "clip_on": False}
     for end, height, marker in ((-np.inf, 0.02, "v"), (np.inf, 0.98, "^")):
         if (at := x[values == end]).size:
