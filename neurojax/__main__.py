@@ -1,17 +1,8 @@
-"""`python -m neurojax`."""
+"""`python -m neurojax`, and the `neurojax` script."""
 
-import argparse
+import sys
 
-from neurojax.cli.demo import demo
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m neurojax")
-    commands = parser.add_subparsers(dest="command", required=True)
-    command = commands.add_parser("demo", help="simulate a coupled population and fit it")
-    command.add_argument("--seed", type=int, default=0)
-    demo(parser.parse_args().seed)
-
+from neurojax.cli.main import main
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -55,18 +55,18 @@ def _intervals(evidence: Evidence) -> Panel:
     edges = 1 + spread(int(longest) + 1, _CLASSES + 1, log=True)
     widths = np.diff(np.log10(edges - 0.5))
     if isinstance(fit.model.family, Renewal):
-        seconds, how = (edges - 0.5) * rec.dt, "The model's are simulated."
+        seconds, how = (edges - 0.5) * rec.dt, "The line is from simulations of the model."
         _, observed, n_intervals = count_intervals(rec, gaps_of(rec), seconds)
         density = interval_density(fit, rec, seconds).density
         expected = density * np.diff(seconds) * n_intervals[:, None]
     else:
-        how = "The model's are the spikes that it expects at each time since the last one."
+        how = "The line is the spikes that the model expects, by the time since the last."
         observed, expected, _ = tallies.by_age(fit, rec, edges)
     return Panel(
         "Intervals",
         f"{_source(evidence)} {how}",
         Axis("interval (ms)", log=True),
-        Axis("intervals a decade", span=(0, 0)),
+        Axis("count per decade", span=(0, 0)),
         np.sqrt((edges[1:] - 0.5) * (edges[:-1] - 0.5)) * rec.dt * 1000,
         np.stack([observed, expected], axis=1) / widths,
         marks=("bars", "line"),

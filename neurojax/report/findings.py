@@ -27,6 +27,13 @@ class Finding(NamedTuple):
     meaning: str
     which: Bool[np.ndarray, " neuron"]
     detail: Callable[[int], str]
+    severity: np.ndarray | None = None
+
+    @property
+    def neurons(self) -> list[int]:
+        """Those that have it, the worst first."""
+        each = np.flatnonzero(self.which)
+        return (each if self.severity is None else each[np.argsort(-self.severity[each])]).tolist()
 
 
 def findings(evidence: Evidence) -> list[Finding]:
@@ -83,6 +90,7 @@ def _worse(evidence: Evidence) -> Iterator[Finding]:
         "overfitted, or the neuron has changed. Try fewer functions or a stronger penalty.",
         (bits < -_LEAST_LOSS) & (bits * amount < -_LEAST_TOTAL_LOSS),
         lambda n: f"{bits[n]:.3g} bits a {each} held out, against {trained[n]:.3g} in training.",
+        -bits,
     )
 
 
@@ -104,6 +112,7 @@ def _rejected(evidence: Evidence) -> Iterator[Finding]:
             f"The KS distance is {test.ks[n]:.2f}, over {len(test.intervals[n]):,} intervals "
             f"({stated('q', q_values[n])})."
         ),
+        test.ks,
     )
 
 

@@ -66,7 +66,7 @@ def _contents(evidence: Evidence) -> tuple[Table, dict[str, Any]]:
         | {"unit": list(map(str, evidence.fit.unit_ids))},
         "findings": [
             {"verdict": f.verdict, "title": f.title, "meaning": f.meaning}
-            | {"details": {n: f.detail(n) for n in np.flatnonzero(f.which).tolist()}}
+            | {"details": {n: f.detail(n) for n in f.neurons}, "neurons": f.neurons}
             for f in found
         ],
         "panels": term_panels(evidence) + check_panels(evidence),

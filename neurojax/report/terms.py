@@ -19,6 +19,7 @@ from neurojax.report.panels import Axis, Panel, spread
 _POINTS, _PIXELS, _WEIGHTS = 80, 25, 200  # the most along a curve, an image's side and a term
 _SERIES, _INPUTS = 8, 5
 _BANDS = " The shading is a pointwise 95% band."
+_UNTESTED = " Ranked by size: the model is too wide to test them here."
 
 
 def term_panels(evidence: Evidence) -> list[Panel]:
@@ -112,7 +113,7 @@ def _as_inputs(evidence: Evidence, term: FrozenTerm, panel: Panel) -> Panel:
     return replace(
         panel,
         title="Strongest inputs" + f": {term.name}" * (term.name != "coupling"),
-        caption="The effect of another unit's spike." + _BANDS * evidence.narrow,
+        caption="The effect of another unit's spike." + (_BANDS if found else _UNTESTED),
         links=[index % len(ids) for index in range(len(panel.names))],
         notes=notes,
     )

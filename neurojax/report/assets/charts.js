@@ -142,7 +142,8 @@ function image({ left, right, top, bottom }, rows, palette, [low, high]) {
   }));
   canvas.getContext("2d").putImageData(pixels, 0, 0);
   const box = { x: left, y: top, width: right - left, height: bottom - top };
-  return svg("image", { ...box, preserveAspectRatio: "none", href: canvas.toDataURL() });
+  const enlarged = rows.length < box.height / 2; // or else whole rows would be dropped
+  return svg("image", { ...box, class: enlarged ? "blocks" : "", preserveAspectRatio: "none", href: canvas.toDataURL() });
 }
 
 function colourBar(palette, [low, high], label = "") {

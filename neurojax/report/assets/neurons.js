@@ -10,7 +10,7 @@ const withVerdict = (verdict) => everyone.filter((n) => columns.verdict[n] === v
 const groups = new Map([
   ["All neurons", everyone],
   ...VERDICTS.map((verdict) => [`Verdict: ${verdict}`, withVerdict(verdict)]),
-  ...report.findings.map((finding) => [finding.title, Object.keys(finding.details).map(Number)]),
+  ...report.findings.map((finding) => [finding.title, finding.neurons]),
 ]);
 const view = { chosen: 0, shown: everyone, sort: null, direction: 1 };
 const collator = new Intl.Collator("en", { numeric: true });

@@ -2,8 +2,13 @@
 
 /** A panel's series for one neuron, without those that have nothing to draw. */
 function seriesOf(panel, neuron) {
-  const at = Array.from(unpack(panel.at));
-  const [values, lower, upper] = [panel.values, panel.lower, panel.upper].map((a) => a && rowsOf(a, neuron));
+  let at = Array.from(unpack(panel.at));
+  let [values, lower, upper] = [panel.values, panel.lower, panel.upper].map((a) => a && rowsOf(a, neuron));
+  if (panel.x.log && panel.marks[0] === "bars") {
+    const end = values[0].findLastIndex((count) => count > 0) + 3; // a histogram's empty tail is cut
+    if (end === 2) return [];
+    [at, values] = [at.slice(0, end), values.map((row) => row.slice(0, end))];
+  }
   const paired = panel.marks.length > 1;
   return values
     .map((row, i) => ({

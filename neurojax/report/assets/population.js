@@ -69,8 +69,8 @@ function matrix({ name, values, block, limit, label }) {
       const shares = [(event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height];
       return shares.map((share) => Math.min(Math.max(Math.floor(share * names.length), 0), names.length - 1));
     };
+    picture.classList.add("pick");
     axes.add(fill(picture, {
-      class: "pick",
       click: (event) => visit("All neurons", under(event)[1]),
       mousemove: (event) => (tip.textContent = under(event).map((n) => names[n]).join(" → ")),
     }, [tip]));
