@@ -14,6 +14,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
+from neurojax.core.module import Module
+
 Carry = TypeVar("Carry")
 
 
@@ -91,7 +93,7 @@ class Design:
         return jnp.concatenate([intercept[None], own, shared])
 
 
-class Part(Design, eqx.Module):
+class Part(Design, Module):
     """One in every `step` chunks of a design, from chunk `first`."""
 
     whole: Design
@@ -123,7 +125,7 @@ class Part(Design, eqx.Module):
         return jax.lax.div(ahead + self.step - 1, jnp.int32(self.step))
 
 
-class Wrapped(Design, eqx.Module):
+class Wrapped(Design, Module):
     """Another design's chunks, which a subclass changes as they are read."""
 
     inner: Design
@@ -153,7 +155,7 @@ class Widened(Wrapped):
         return jax.tree.map(lambda a: a.astype(float) if a.dtype == jnp.float32 else a, chunk)
 
 
-class StoredDesign(Design, eqx.Module):
+class StoredDesign(Design, Module):
     """A design whose chunks are kept in memory.
 
     Where each neuron's own columns are also among the shared ones, `own_at` is their range there,

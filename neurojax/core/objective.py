@@ -1,6 +1,5 @@
 """What the solver minimizes for one neuron: sums over the bins, then the objective from those."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -12,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import Gram
 from neurojax.core.design import Chunk, Design, StoredDesign
+from neurojax.core.module import Module, changed
 from neurojax.core.penalty import FlatPenalty
 
 # How a bin counts in a Hessian: by the second derivative at its response, by the mean of that, or
@@ -59,7 +59,7 @@ class Target(NamedTuple):
     extra: dict[str, Float[Any, ""]] | None = None
 
 
-class Clusters(eqx.Module):
+class Clusters(Module):
     """Runs of consecutive rows. At most `span` of them meet any one chunk."""
 
     starts: Int[Any, " cluster"]
@@ -73,7 +73,7 @@ class Clusters(eqx.Module):
         )
 
 
-class Loss(eqx.Module):
+class Loss(Module):
     """The negated sum of the likelihood's kernels. The losses of a design's parts add up.
 
     A chunk is computed in the design's type, and chunks are summed in that of the weights.
@@ -115,7 +115,7 @@ class Loss(eqx.Module):
         at = 1 + design.own_at.start + target.neuron * n_own
         intercept, own, shared = jnp.split(weights, [1, 1 + n_own])
         merged = jax.lax.dynamic_update_slice(jnp.concatenate([intercept, shared]), own, [at])
-        without_own = Loss(replace(design, own_at=None), self.likelihood)
+        without_own = Loss(changed(design, own_at=None), self.likelihood)
         value, gradient = without_own.evaluate(merged, target)
         own = jax.lax.dynamic_slice(gradient, [at], [n_own])
         return Evaluation(value, jnp.concatenate([gradient[:1], own, gradient[1:]]))

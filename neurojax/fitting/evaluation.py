@@ -1,6 +1,5 @@
 """Fitted weights applied to a recording, in float64, with NumPy results."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 from neurojax.core import links
 from neurojax.core.design import Chunk, Part
 from neurojax.core.laws import Law
+from neurojax.core.module import changed
 from neurojax.core.objective import where_scored
 from neurojax.fitting.device import (
     Device,
@@ -132,7 +132,7 @@ def _total(problem: Problem, params: Params, function: Any, *per_neuron: Any) ->
     """The sum of `function` over the chunks from the first scored bin to the last."""
     busy = np.flatnonzero(np.asarray(problem.design.scored).any(axis=1))
     first, last = busy[[0, -1]] if busy.size else (0, 0)
-    design, step = replace(problem.design, n_chunks=np.int32(last + 1)), Device.default().threads
+    design, step = changed(problem.design, n_chunks=np.int32(last + 1)), Device.default().threads
     parts = [Part(design, np.int32(first + i), step) for i in range(min(step, last + 1 - first))]
     with exact_arithmetic():
         return total_over(parts, _sum, problem.family, params, function, per_neuron)

@@ -4,7 +4,6 @@ import contextlib
 import math
 import sys
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Bool
 
+from neurojax.core.module import changed
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.checkpoint import Checkpoint, identity
@@ -101,7 +101,7 @@ def bind(model: GLM, rec: Recording, memory: str | float | None) -> Problem:
     what = f"{layout.size:,} weights for each of {rec.n_neurons:,} neurons"
     device.check_room(least_memory(layout), what, "fewer neurons or functions")
     chunk = device.chunk(numbers_a_bin(layout))
-    return model.bind(rec, replace(layout, alignment=device.alignment), chunk)
+    return model.bind(rec, changed(layout, alignment=device.alignment), chunk)
 
 
 def least_memory(layout: Layout) -> float:

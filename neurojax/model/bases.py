@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
+from neurojax.core.module import Module
 from neurojax.data.binning import whole_bins
 
 __all__ = [
@@ -49,7 +50,7 @@ def _count(n: int) -> int:
     return operator.index(n)
 
 
-class Basis(eqx.Module):
+class Basis(Module):
     """Functions of one variable. To add one, subclass `Bounded` or `Periodic`."""
 
     sums_to_one: ClassVar[bool] = False

@@ -1,6 +1,5 @@
 """Families: how a response is distributed, given the linear predictor."""
 
-import copy
 from collections.abc import Callable, Hashable, Sequence
 from itertools import compress
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 
 from neurojax.core import laws, likelihoods, links
 from neurojax.core.links import Link
+from neurojax.core.module import Module, changed
 from neurojax.data.recording import Recording
 from neurojax.messages import listing, warn
 from neurojax.model.modules import LearnedLink, as_link
@@ -23,7 +23,7 @@ SILENCE = 1e-6  # the spikes that a silent neuron is expected to fire in all its
 Nonlinearity = str | Link | Callable[[Array], Array]
 
 
-class Family(eqx.Module):
+class Family(Module):
     """A distribution of responses. `link` is a name, or your own elementwise JAX nonlinearity.
 
     If that is an Equinox module with floating arrays, each neuron learns its own copy.
@@ -125,9 +125,7 @@ class Family(eqx.Module):
 
     def with_link(self, link: Nonlinearity) -> "Family":
         """This family under another link."""
-        family = copy.copy(self)
-        object.__setattr__(family, "link", link)
-        return family
+        return changed(self, link=link)
 
     def check_attempts(self, rec: Recording) -> None:
         """Refuse a signal that cannot give the `attempts`."""

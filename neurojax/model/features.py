@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from neurojax.core.design import filter_blocks
+from neurojax.core.module import Module, changed
 from neurojax.model.bases import Basis, Polynomial
 from neurojax.model.modules import Skeleton
 from neurojax.model.penalties import FrozenPenalty
@@ -21,7 +22,7 @@ from neurojax.model.sources import Source
 Reader = Callable[[Source | None, int, int], Float[Array, "block window channel"]]
 
 
-class Feature(eqx.Module):
+class Feature(Module):
     """The value of a source in each bin, as it is."""
 
     source: Any = eqx.field(static=True)
@@ -190,7 +191,7 @@ class Filtered(Timed):
         return filter_blocks(windows, self.kernel.astype(windows.dtype))
 
 
-class FrozenTerm(eqx.Module):
+class FrozenTerm(Module):
     """A term that gives the same columns for the same inputs, on any recording.
 
     Its role says how the columns are used: by every neuron (`"shared"`), by every neuron but
@@ -242,7 +243,7 @@ class FrozenTerm(eqx.Module):
 
     def with_penalty(self, penalty: FrozenPenalty | None) -> "FrozenTerm":
         """The same columns under another penalty."""
-        return FrozenTerm(self.name, self.role, self.feature, self.by, penalty)
+        return changed(self, penalty=penalty)
 
     def __call__(self, read: Reader) -> Float[Array, "*neuron column time"]:
         """The columns of one chunk, with a neuron axis for the roles "own" and "offset"."""

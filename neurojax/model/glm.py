@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
+from neurojax.core.module import Module
 from neurojax.data.recording import Recording
 from neurojax.model.binding import CHUNK, stream
 from neurojax.model.families import Family, Poisson, Renewal
@@ -19,7 +20,7 @@ from neurojax.model.terms import Summand, Term
 MAX_WEIGHTS = 20_000
 
 
-class GLM(eqx.Module):
+class GLM(Module):
     """The same model for every neuron, each with its own weights.
 
     Args:

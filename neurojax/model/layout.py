@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from neurojax.core.module import Module, changed
 from neurojax.core.penalty import FlatPenalty
 from neurojax.messages import listing
 from neurojax.model.features import FrozenTerm, Learned
@@ -22,7 +22,7 @@ def _sorted(terms: tuple[FrozenTerm, ...], *roles: str) -> list[FrozenTerm]:
     return sorted((term for term in terms if term.role in roles), key=lambda term: term.size)
 
 
-class Layout(eqx.Module):
+class Layout(Module):
     """The flat order is: intercept, own terms, shared terms from narrow to wide, padding.
 
     The intercept has its slot even in a model without one, where it is held at zero.
@@ -149,18 +149,18 @@ class Layout(eqx.Module):
             if term.penalty is None:
                 return term
             strength = strengths[:, self.place(term.name)]
-            return term.with_penalty(replace(term.penalty, strength=strength))
+            return term.with_penalty(changed(term.penalty, strength=strength))
 
-        return replace(self, terms=tuple(map(updated, self.terms)))
+        return changed(self, terms=tuple(map(updated, self.terms)))
 
     def with_penalty(self, name: str, penalty: FrozenPenalty | None) -> "Layout":
         """The same columns, with one term under another penalty."""
         terms = (t.with_penalty(penalty) if t is self[name] else t for t in self.terms)
-        return replace(self, terms=tuple(terms))
+        return changed(self, terms=tuple(terms))
 
     def without(self, name: str) -> "Layout":
         """The other terms."""
-        return replace(self, terms=tuple(term for term in self.terms if term.name != name))
+        return changed(self, terms=tuple(term for term in self.terms if term.name != name))
 
     def penalty(self, xp: Any = np) -> FlatPenalty:
         """The penalties at a strength of one, in the user's units."""

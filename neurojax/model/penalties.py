@@ -12,10 +12,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from neurojax.core.module import Module
 from neurojax.model.bases import Basis, Lags, Product
 
 
-class FrozenPenalty(eqx.Module):
+class FrozenPenalty(Module):
     """`strength * (ridge * |w|² / 2 + w' roughness w / 2 + lasso * sum of the groups' norms)`.
 
     Attributes:
@@ -38,7 +39,7 @@ class FrozenPenalty(eqx.Module):
         return self.ridge + self.lasso > 0
 
 
-class Penalty(eqx.Module):
+class Penalty(Module):
     """To add a penalty, subclass this and define `shares`."""
 
     strength: Any = "auto"

@@ -1,6 +1,5 @@
 """A model bound to a recording, as differentiable functions of the parameters."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.curvature import SummedGram
 from neurojax.core.design import Chunk, Design
+from neurojax.core.module import changed
 from neurojax.core.objective import Target, where_scored
 from neurojax.model import optimum
 from neurojax.model.families import Family
@@ -139,17 +139,17 @@ class Problem(eqx.Module):
             signals[place] = jax.lax.dynamic_update_slice(
                 jnp.asarray(signals[place], float), new, corner
             )
-        return replace(self, design=replace(design, signals=tuple(signals)))
+        return changed(self, design=changed(design, signals=tuple(signals)))
 
     def with_layout(self, layout: Layout) -> "Problem":
         """The same columns under other penalties."""
-        return replace(self, design=replace(self.design, layout=layout))
+        return changed(self, design=changed(self.design, layout=layout))
 
     def only(self, bins: Bool[np.ndarray, " time"]) -> "Problem":
         """With only some of the bins scored."""
-        design = replace(self.design, scored=self.design.scored & self.by_row(bins))
+        design = changed(self.design, scored=self.design.scored & self.by_row(bins))
         segments = self.segments and self.segments.only(bins[None], np.asarray(self.rows))
-        return replace(self, design=design, segments=segments)
+        return changed(self, design=design, segments=segments)
 
     def loss(self, design: Design) -> Any:
         """What the solver minimizes, on this problem's design in some form."""
@@ -161,7 +161,7 @@ class Problem(eqx.Module):
         assert self.segments is not None
         weights = self.layout.pack(params)
         weights = weights.astype(jnp.result_type(weights, float))
-        design = replace(self.design, dtype=weights.dtype, n_chunks=self.design.capacity)
+        design = changed(self.design, dtype=weights.dtype, n_chunks=self.design.capacity)
         tasks = weights, Target(jnp.arange(len(weights)))
         batch = -(-len(weights) // -(-len(weights) * self.segments.numbers // 2**26))
         of_task = partial(function, self.loss(design))
@@ -201,7 +201,7 @@ def each_neuron(
     """The design in the parameters' type; and a function of one of its chunks, which stacks
     `function(rows, predictor, *per_neuron)` for each neuron."""
     weights = design.layout.pack(params)
-    design = replace(design, dtype=jnp.result_type(weights, float))
+    design = changed(design, dtype=jnp.result_type(weights, float))
     loss = loss_on(design, design.layout, family)
 
     def one(chunk: Chunk, weights: Array, neuron: Array, *rest: Any) -> Any:

@@ -6,11 +6,9 @@ the lengths. With the law's slopes there held, the loss is Poisson's under an ex
 so a second pass, by the usual code, gives the gradient.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -18,6 +16,7 @@ from jaxtyping import Array, Float, Int
 from neurojax.core.curvature import Gram
 from neurojax.core.design import Chunk, Design, Wrapped
 from neurojax.core.laws import Law
+from neurojax.core.module import Module, changed
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target, where_scored
 from neurojax.model.layout import Layout
 from neurojax.model.segments import Segments, Train
@@ -42,7 +41,7 @@ class _Exposed(Wrapped):
         return chunk._replace(response=knots.spikes(len(like))[None], attempts=exposure[None])
 
 
-class RenewalLoss(eqx.Module):
+class RenewalLoss(Module):
     """It has the methods of `Loss`, but its design must be whole: parts do not add up.
 
     Attributes:
@@ -190,7 +189,7 @@ class RenewalLoss(eqx.Module):
     def _exposed(self, slopes: Lengths, target: Target) -> Loss:
         slopes = jnp.pad(slopes, (1, 0))
         design: Design = _Exposed(self.design, self.segments, self._neuron(target), slopes)
-        return replace(self.binned, design=design)
+        return changed(self.binned, design=design)
 
     def _law(self, weights: Weights) -> Law:
         """With a mean of one."""

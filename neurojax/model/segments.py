@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.laws import Law
+from neurojax.core.module import Module
 from neurojax.data.points import Stretches
 from neurojax.data.ragged import members, search_each, sums
 from neurojax.data.recording import Recording
@@ -116,7 +117,7 @@ class Knots(NamedTuple):
         return jnp.zeros(n_bins, jnp.int32).at[self.bins].add(self.spike)
 
 
-class Segments(eqx.Module):
+class Segments(Module):
     """Every neuron's, end to end, and padded. With folds, all follow again without each fold.
 
     Attributes:

@@ -14,12 +14,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from neurojax.core.design import Chunk, Design
+from neurojax.core.module import Module
 from neurojax.model.features import Feature, FrozenTerm, Reader
 from neurojax.model.layout import Layout
 from neurojax.model.sources import Source
 
 
-class Spikes(eqx.Module):
+class Spikes(Module):
     """Sorted spikes. A chunk's lie among the `most` that follow its entry in `first`."""
 
     bins: Int[Array, " spike"]
@@ -84,7 +85,7 @@ class Standardization(NamedTuple):
         return position
 
 
-class StreamedDesign(Design, eqx.Module):
+class StreamedDesign(Design, Module):
     """A design that makes each chunk when asked. Bins are numbered from `back` before the first."""
 
     layout: Layout

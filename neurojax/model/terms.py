@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 import equinox as eqx
 import numpy as np
 
+from neurojax.core.module import Module
 from neurojax.data.recording import Recording
 from neurojax.model.bases import Basis, Product
 from neurojax.model.features import Expanded, Feature, Filtered, FrozenTerm, Learned, TimeCourse
@@ -15,7 +16,7 @@ from neurojax.model.sources import Source
 Choice = Penalty | Literal["auto"] | None
 
 
-class Summand(eqx.Module):
+class Summand(Module):
     """A term, or a sum of them."""
 
     def __add__(self, other: "Summand") -> "Terms":

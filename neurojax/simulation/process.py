@@ -3,7 +3,6 @@
 The terms that read only signals give a drive, by the code that fits them.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from neurojax.core.module import changed
 from neurojax.data.recording import Recording
 from neurojax.model.binding import even_batch, power_of_two, stream
 from neurojax.model.families import Family
@@ -76,7 +76,7 @@ class Process(eqx.Module):
         repeats = even_batch(repeats, max(lanes // layout.n_neurons, 1))
         chunk = np.clip(2**18 // (layout.n_neurons * repeats + layout.size), 2**8, 2**13)
         design, rows = stream(layout, rec, family.attempts_signal, False, power_of_two(chunk))
-        driving = replace(layout, terms=tuple(t for t in layout.terms if not feeds_back(t)))
+        driving = changed(layout, terms=tuple(t for t in layout.terms if not feeds_back(t)))
         problem = Problem(design, family, rows).with_layout(driving)
         closes = np.isin(np.arange(rec.span.start, rec.span.stop) + 1, rec.bins.edges)
         return cls(problem, params, loops, limits, problem.by_row(closes), fitted, repeats)

@@ -1,6 +1,5 @@
 """The solver's copy of the design: standardized, in a part a thread, and stored if it fits."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,6 +7,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from neurojax.core.design import Part, Widened, store
+from neurojax.core.module import changed
 from neurojax.core.objective import Clusters, Loss
 from neurojax.fitting.device import Device, compiled, for_each
 from neurojax.fitting.solver.passes import Sharded
@@ -42,8 +42,8 @@ class Parts:
         where = device.mesh and NamedSharding(device.mesh, PartitionSpec())
         streamed = jax.device_put(problem.design, where)  # the spikes go to each device once
         self.units, self.weighed = standardize(streamed), bool(coupling_cost(problem, device))
-        self._streamed = replace(streamed, standardization=self.units)
-        self._problem = replace(problem, segments=jax.device_put(problem.segments, where))
+        self._streamed = changed(streamed, standardization=self.units)
+        self._problem = changed(problem, segments=jax.device_put(problem.segments, where))
         # Intervals run from one chunk into the next, so a renewal loss takes the design whole.
         self._device, self._n_parts = device, 1 if problem.segments else n_parts
         self._rows, self._chunk = np.asarray(problem.rows), problem.design.scored.shape[1]
@@ -79,7 +79,7 @@ class Parts:
             losses: list[Any] = [WeighedLoss(part, family, merges) for part in self._parts(dtype)]
         else:
             losses = self.losses(dtype, widen)
-        losses = [replace(x, likelihood=likelihood) for x in losses] if likelihood else losses
+        losses = [changed(x, likelihood=likelihood) for x in losses] if likelihood else losses
         return [Sharded(loss, mesh) for loss in losses] if (mesh := self._device.mesh) else losses
 
     def blocks(self, count: int) -> Clusters:
@@ -88,7 +88,7 @@ class Parts:
 
     def _parts(self, dtype: type) -> list[Any]:
         precision = self._device.precision if dtype is np.float32 else "highest"
-        design = replace(self._streamed, dtype=dtype, precision=precision)
+        design = changed(self._streamed, dtype=dtype, precision=precision)
         return [Part(design, np.int32(first), self._n_parts) for first in range(self._n_parts)]
 
     def _make(self, dtype: type) -> list[Any]:

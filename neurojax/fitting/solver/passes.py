@@ -11,6 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int
 
 from neurojax.core.curvature import Gram, SummedGram
+from neurojax.core.module import Module
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Target
 from neurojax.fitting.device import compiled, optimized, total_over
 from neurojax.fitting.solver.weighed import WeighedLoss
@@ -51,7 +52,7 @@ def in_batches(
         yield batch, total_over(losses, function, weights[batch], rows_of(targets, batch), *rest)
 
 
-class Sharded(eqx.Module):
+class Sharded(Module):
     """A loss whose design is on every device of a mesh."""
 
     loss: Any

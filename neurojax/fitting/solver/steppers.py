@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core import metric, proximal
 from neurojax.core.metric import OwnMetric
+from neurojax.core.module import Module
 from neurojax.core.objective import Loss, Objective
 from neurojax.core.quasi_newton import Status, conclude, initial_state, judge, quasi_newton
 from neurojax.fitting.device import compiled
@@ -31,7 +32,7 @@ class Point(NamedTuple):
     tolerance: Float[Array, ""]
 
 
-class QuasiNewtonStepper(eqx.Module):
+class QuasiNewtonStepper(Module):
     """The default solver, preconditioned with the neuron's metric."""
 
     shared: Any  # a SharedMetric, or None
@@ -99,7 +100,7 @@ class OptaxState(NamedTuple):
     frame: OwnMetric
 
 
-class OptaxStepper(eqx.Module):
+class OptaxStepper(Module):
     """Any Optax transformation. The methods are those of `QuasiNewtonStepper`.
 
     It sees whitened weights, starting at zero, and an objective whose Hessian there is the

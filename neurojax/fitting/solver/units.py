@@ -1,6 +1,5 @@
 """Frees the solver from the user's units: signals' columns are scaled, centred and told apart."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from neurojax.core.module import changed
 from neurojax.fitting.device import compiled
 from neurojax.model.binding import spread_chunks
 from neurojax.model.streaming import Standardization, StreamedDesign
@@ -41,7 +41,7 @@ def standardize(design: StreamedDesign) -> Standardization:
     if not 1 < len(mixed) <= _MOST_MIXED:
         return units
     sample = np.hstack(
-        _columns(replace(design, standardization=units), chunks, mixed - 1 - layout.n_own)
+        _columns(changed(design, standardization=units), chunks, mixed - 1 - layout.n_own)
     )
     noise = _ROUNDING * np.abs(units.centre / units.scale)[mixed]
     return units._replace(

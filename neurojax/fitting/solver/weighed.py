@@ -17,6 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from neurojax.core.design import Chunk, Design, Part, band_matrix
+from neurojax.core.module import Module
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target, where_scored
 from neurojax.fitting.device import as_one_kernel
 from neurojax.model.binding import power_of_two
@@ -131,7 +132,7 @@ class _OneChunk(Design):
         return add(start, self._index, self._chunk)
 
 
-class WeighedLoss(eqx.Module):
+class WeighedLoss(Module):
     """It has `Loss`'s sums over a part of a streamed design, but for a batch of tasks at once."""
 
     part: Part
