@@ -102,7 +102,8 @@ def test_importing_and_drawing_on_given_axes_need_no_pyplot():
         "import sys, neurojax as nj; assert 'matplotlib' not in sys.modules\n"
         "from matplotlib.figure import Figure\n"
         "curve = nj.detection.roc_curve([2, 3], [1, 2])\n"
-        "nj.plot.roc(curve, ax=Figure().subplots()); assert 'matplotlib.pyplot' not in sys.modules\n"
+        "nj.plot.roc(curve, ax=Figure().subplots())\n"
+        "assert 'matplotlib.pyplot' not in sys.modules\n"
         "assert nj.plot.roc(curve).get_ylabel() == 'Hit rate'"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -296,7 +297,7 @@ def test_posterior_keeps_gaps_and_sums_over_other_dimensions(ax):
     spikes, signal = [[0.1, 0.2, 5.7], [0.6, 5.1, 5.2]], np.array([[1.0, 2.0], [3.0, 1.0]])
     rec = nj.Recording.from_spikes(spikes, dt=0.5, epochs=[(0, 1), (5, 6)], signals={"s": signal})
     grid = np.array([1.0, 2.0, 3.0]), np.array([1.0, 4.0])
-    result = nj.decode.bayes(lambda s: jnp.asarray(s), rec, "s", grid=grid, window=0.5)
+    result = nj.decode.bayes(jnp.asarray, rec, "s", grid=grid, window=0.5)
     first, second = (
         stats.poisson.pmf(np.c_[seen], values / 2)
         for seen, values in zip([[2, 0, 0, 1], [0, 1, 2, 0]], grid, strict=True)
@@ -309,6 +310,8 @@ def test_posterior_keeps_gaps_and_sums_over_other_dimensions(ax):
     _, shown = cells(plot.posterior(result, at=5.3, ax=fresh()))
     np.testing.assert_allclose(shown, np.outer(second[2], first[2]), 1e-5)
     assert ax.get_ylabel() == "s[0]"
+    whole = nj.decode.bayes(jnp.asarray, rec, "s", grid=grid, window="trial")
+    np.testing.assert_allclose(cells(plot.posterior(whole, ax=fresh()))[0], [0, 1, 5, 6])
 
 
 def test_errors_name_the_cure(rec, fit):

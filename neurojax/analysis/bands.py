@@ -81,7 +81,8 @@ def band(
 def axes_of(fit: Fit, name: str, x: np.ndarray, neurons: Int[np.ndarray, " neuron"]) -> list[Axis]:
     """The labels along each axis of a term's curves: units, levels, channels, then the points."""
     term, units = fit.layout[name], fit.recording.units
-    feature, axes = term.feature, [{key: values[neurons] for key, values in units.items()}]
+    feature = term.feature
+    axes: list[Axis] = [{key: values[neurons] for key, values in units.items()}]
     if term.by and (term.by.levels or term.by.width > 1):
         axes += _channels(term.by)
     if isinstance(feature, Filtered):
@@ -89,7 +90,7 @@ def axes_of(fit: Fit, name: str, x: np.ndarray, neurons: Int[np.ndarray, " neuro
         return [*axes, *(_channels(feature.source) if feature.source else sources), {"lag": x}]
     names = feature.source.names or ["time"]
     if x.ndim == 1 or feature.source.width == 1:
-        return [*axes, {names[0]: x.ravel()}]
+        return [*axes, {names[0]: x}] if x.ndim == 1 else axes
     if len(names) != x.shape[-1]:
         names = [f"{name}[{channel}]" for channel in range(x.shape[-1])]
     if x.ndim - 1 != x.shape[-1]:  # scattered points

@@ -12,7 +12,7 @@ from neurojax.counts.distributions import Binomial, Distribution, Poisson, Tabul
 from neurojax.counts.tally import Tally
 from neurojax.data.arrays import whole_number
 from neurojax.describe.grids import ratio
-from neurojax.tabular import tabular
+from neurojax.tabular import labelled, tabular
 
 _MODELS = ("poisson", "binomial", "bernoulli", "table")
 
@@ -68,7 +68,8 @@ def estimate_from(tally: Tally, model: str, n: int | None, level: float = 0.95) 
         return CountEstimate(mean, error, lower, upper, Poisson(mean))
     if model == "table":
         shares = _proportion(tally.table(), np.expand_dims(trials, -1), tail)
-        return CountEstimate(*shares, Tabulated(shares[0]))
+        result, counts = CountEstimate(*shares, Tabulated(shares[0])), range(shares[0].shape[-1])
+        return labelled(result, {"count": counts} if shares[0].ndim == 1 else None)
     attempts = 1 if n is None else whole_number(n, "n", 1)
     if (most := tally.largest.max()) > attempts:
         raise ValueError(

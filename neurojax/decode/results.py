@@ -20,7 +20,7 @@ class Estimate(eqx.Module, Summary):
 
     Attributes:
         times: In seconds, of the signal in the middle of each window.
-        window: The seconds in each; None for whole trials.
+        window: The seconds in each; for whole trials, in the shortest.
         names: The signals' own, if they were named.
     """
 

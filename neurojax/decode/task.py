@@ -138,9 +138,11 @@ class Task:
     def about(self) -> dict[str, Any]:
         """The `window` and `names` of an `Estimate`."""
         names = self.encoding.unknowns.names if self.encoding else self.signal or ()
-        fixed = not (isinstance(self.window, str) or is_traced(self.window))
+        window = self.window
+        if isinstance(window, str):
+            window = np.min(self.windows.stop - self.windows.start) * self.responses.dt
         return {
-            "window": float(self.window) if fixed else None,
+            "window": None if is_traced(window) else float(window),
             "names": (names,) if isinstance(names, str) else tuple(names),
         }
 

@@ -16,6 +16,7 @@ GREY = "0.6"
 UNOBSERVED = "#f3ead8"
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 24  # characters of a name
+IN_LEGEND = 80  # where names that were cut alike would be merged
 _TICKS = {"x": 8, "y": 12}  # at most
 _STEPS = np.outer(10 ** np.arange(9), [1, 2, 5]).ravel()
 
@@ -44,10 +45,10 @@ def expect(value: Any, kind: Any, source: str) -> None:
         raise TypeError(f"This plots the result of {source}; got {type(value).__name__}.")
 
 
-def short(name: object) -> str:
+def short(name: object, longest: int = _LONGEST) -> str:
     """As text. A long one loses its middle."""
-    text, half = f"{name:.4g}" if isinstance(name, float) else str(name), _LONGEST // 2
-    return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
+    text, half = f"{name:.8g}" if isinstance(name, float) else str(name), longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def legend(ax: Axes, entries: Mapping[str, Any], *, above: bool = False) -> None:
@@ -83,7 +84,7 @@ def name_ticks(axis: Any, names: Sequence[Any], at: Any = None) -> None:
 def edges_around(centres: Float[np.ndarray, " cell"]) -> Float[np.ndarray, " cell+1"]:
     """Halfway between neighbours, and as far beyond the ends."""
     if len(centres) == 1:
-        return centres[0] + np.array([-0.5, 0.5])
+        return centres[0] + np.array([-0.5, 0.5]) * (min(abs(centres[0]), 1) or 1)
     padded = np.pad(np.asarray(centres, float), 1, "reflect", reflect_type="odd")
     return (padded[1:] + padded[:-1]) / 2
 

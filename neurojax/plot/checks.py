@@ -14,7 +14,7 @@ from neurojax.fitting.interval_fit import IntervalFit
 from neurojax.fitting.result import Fit
 from neurojax.goodness.implied import IntervalDensity, interval_density
 from neurojax.goodness.rescaling import TimeRescaling
-from neurojax.plot.canvas import GREY, Axes, canvas, expect, legend, note, short
+from neurojax.plot.canvas import GREY, Axes, canvas, expect, legend, note
 from neurojax.plot.curves import Curves, ids_of, one_unit, title_of
 from neurojax.tabular import axes_in, positions
 
@@ -83,7 +83,7 @@ def intervals(
         models = {} if models is None else {name: models}
     for name, model in models.items():
         x, density = _density(model, rec, rec.unit_ids[neuron], edges)
-        (lines[short(name)],) = ax.plot(x, density)
+        (lines[str(name)],) = ax.plot(x, density)
     ax.set(xlim=edges[[0, -1]], ylim=(0, min(ax.get_ylim()[1], 1.5 * top)))
     legend(ax, lines)
     return ax

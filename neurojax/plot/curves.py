@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from neurojax.plot.canvas import (
     GREY,
+    IN_LEGEND,
     Axes,
     edges_around,
     image,
@@ -76,7 +77,7 @@ class Curves(NamedTuple):
         """For a legend. A number is told by its kind; text speaks for itself."""
         return [
             ", ".join(
-                short(key) if isinstance(key, str) else f"{kind} {short(key)}"
+                f"{kind} " * (not isinstance(key, str)) + short(key, IN_LEGEND)
                 for kind, key in zip(self.kinds, keys, strict=True)
             )
             for keys in self.keys
@@ -89,6 +90,8 @@ class Curves(NamedTuple):
         """
         if not np.isfinite(self.values).any():
             note(ax, "Too few spikes")
+            ends = np.nan_to_num([self.x.min(), self.x.max()])
+            ax.update_datalim(np.c_[ends, ends], updatey=False)
         if not self.few:
             return self._faint(ax)
         lines, xs = [], np.broadcast_to(self.x, self.values.shape)

@@ -47,7 +47,7 @@ def posterior(
     if at is not None:
         return _snapshot(result, at, ax)
     times = np.asarray(result.times)
-    width = result.window or (np.diff(times).min() if len(times) > 1 else 1.0)
+    width = result.window or np.diff(times, prepend=-times[0]).min()  # none, if it was traced
     start, stop = window or (times[0] - width / 2, times[-1] + width / 2)
     kept = slice(*np.searchsorted(times, [start - width / 2, stop + width / 2]))
     if not len(times[kept]):
@@ -78,7 +78,8 @@ def posterior(
     else:
         (lines["decoded"],) = ax.plot(*path(along(result.estimate)), color="0.2", lw=1)
     if not np.isnan(actual := along(result.actual)).all():
-        dots = result.window is None or result.space.levels[dimension] or len(actual) == 1
+        joined = np.count_nonzero(np.diff(times[kept]) <= 1.5 * width)
+        dots = result.space.levels[dimension] or 2 * joined < len(actual)
         style: Any = {"marker": ".", "ls": "", "ms": 4} if dots else {"lw": 1}
         (lines["true"],) = ax.plot(*path(actual), color=_TRUE, **style)
     if names := result.space.levels[dimension]:

@@ -68,7 +68,9 @@ def place_field(
     low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
     scale = {"vmin": 0, "vmax": high if high > 0 else 1} if label == RATE else {"vmin": low}
     image(ax, edges[0], edges[1], values.T, label, cmap="viridis", **scale)
-    if 1 / 4 < np.ptp(edges[0]) / np.ptp(edges[1]) < 4:  # the two seem to share a unit
+    if (
+        x.dtype == y.dtype == float and 1 / 4 < np.ptp(edges[0]) / np.ptp(edges[1]) < 4
+    ):  # one unit, it seems
         ax.set_aspect("equal")
     return ax
 

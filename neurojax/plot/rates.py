@@ -102,11 +102,11 @@ def correlogram(
     if not kept.size:
         raise ValueError(f"The result has no pair ({unit!r}, {target!r}). Add it to pairs=.")
     names = [
-        short(a) + f" → {short(b)}" * ("unit" not in sides)
+        str(a) + f" → {b}" * ("unit" not in sides)
         for a, b in zip(*(side.ravel()[kept] for side in pairs), strict=True)
     ]
     rates = result.rate.reshape(-1, len(result.lags))[kept]
-    ax = canvas(ax, "Lag (s)", RATE, f"Unit {names[0]}" * (len(kept) == 1))
+    ax = canvas(ax, "Lag (s)", RATE, f"Unit {short(names[0], 48)}" * (len(kept) == 1))
     if len(kept) > 1:
         curves = Curves.of(result.lags, [{"unit" if "unit" in sides else "pair": names}], rates)
         _draw(ax, curves)
@@ -151,7 +151,7 @@ def _points(ax: Axes, curves: Curves) -> None:
     lines = curves._replace(x=x, edges=curves.edges[:0]).lines(ax, marker="o", ls="")
     for row, line in enumerate(lines if len(curves.edges) else []):
         ax.vlines(x[row], *curves.edges[:, row], color=line.get_color())
-    ax.set_xlim(-0.5, x.shape[1] - 0.5)
+    ax.set_xlim(-0.5, x.shape[1] * (1.3 if n > 1 else 1) - 0.5)  # with room for a legend
 
 
 def _mark_zero(ax: Axes, edges: np.ndarray) -> None:

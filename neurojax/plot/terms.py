@@ -40,7 +40,7 @@ def term_curves(
         raise ValueError(f"Term {name!r} has {x.shape[-1]} dimensions. For two, use place_field.")
     axes, values = axes_of(fit, name, x, neurons)[:-1], values[neurons]
     if timed:
-        values = np.where(_unbounded(fit, name)[neurons], np.copysign(np.inf, values), values)
+        values = np.where(_unbounded(fit, name, neurons), np.copysign(np.inf, values), values)
     values[fit.solution.idle[neurons]] = np.nan
     kept: Any = np.s_[...]
     if source is not None:
@@ -52,10 +52,12 @@ def term_curves(
     return Curves.of(x, axes, *arrays)
 
 
-def _unbounded(fit: Fit, name: str) -> Bool[np.ndarray, "neuron ... lag"]:
+def _unbounded(
+    fit: Fit, name: str, neurons: Int[np.ndarray, " neuron"]
+) -> Bool[np.ndarray, "neuron ... lag"]:
     """Where a filter depends on a weight with no finite estimate."""
     sizes = np.abs(fit.layout[name].feature.kernel)  # type: ignore[attr-defined]
-    return fit.unbounded[name] @ (sizes > 1e-9 * sizes.max()).T
+    return fit.unbounded[name][neurons] @ (sizes > 1e-9 * sizes.max()).T
 
 
 def filter(
@@ -86,9 +88,7 @@ def filter(
     if source is not None and term.role != "coupling":
         raise ValueError(f"Term {name!r} is no coupling, so it has no sources. Leave out source=.")
     if term.role == "coupling":
-        source = _sources(fit, neurons, source)
-        if title and len(source) == 1:
-            title = f"{title_of(source, [0])} → {title.replace('Unit', 'unit', 1)}"
+        neurons, source, title = _pairs(fit.unit_ids, neurons, positions(fit.unit_ids, source))
     curves = term_curves(fit, name, neurons, source, level, **options)
     label = response_label(fit) if course else effect_label(fit)
     if term.role == "shared" and not course:
@@ -111,17 +111,20 @@ def filter(
     return ax
 
 
-def _sources(fit: Fit, neurons: Int[np.ndarray, " neuron"], source: Any) -> list[Any]:
-    """Their ids. A lone target is not its own source."""
-    sources = positions(fit.unit_ids, source)
-    sources = sources[sources != neurons[0]] if len(neurons) == 1 else sources
+def _pairs(
+    ids: list[Any], targets: Int[np.ndarray, " target"], sources: Int[np.ndarray, " source"]
+) -> tuple[Int[np.ndarray, " kept"], list[Any], str]:
+    """The targets, the sources' ids and a title, without a unit's coupling to itself."""
+    if len(targets) == 1:
+        sources = sources[sources != targets[0]]
+    elif len(sources) == 1:
+        targets = targets[targets != sources[0]]
+    else:
+        raise ValueError("Choose one unit= or one source=. For all the pairs, use plot.coupling.")
     if not len(sources):
         raise ValueError("A unit is not coupled to itself. Plot its history term.")
-    if len(neurons) > 1 and len(sources) > 1:
-        raise ValueError(
-            "Choose one unit= or one source=, by id. For all the pairs, use plot.coupling."
-        )
-    return [fit.unit_ids[each] for each in sources]
+    start, end = (title_of(ids, side) or "Each unit" for side in (sources, targets))
+    return targets, [ids[source] for source in sources], f"{start} → {end[0].lower()}{end[1:]}"
 
 
 def _mark_infinite(ax: Axes, x: np.ndarray, values: np.ndarray, line: Any) -> None:
