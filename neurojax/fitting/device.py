@@ -90,7 +90,11 @@ def quiet_blas() -> contextlib.AbstractContextManager:
     return _blas().limit(limits=1 if jax.default_backend() == "cpu" else None, user_api="blas")
 
 
-_blas = functools.cache(ThreadpoolController)
+@functools.cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # its BLAS must be loaded to be found; JAX uses it too
+
+    return ThreadpoolController()
 
 
 def for_each(parts: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> list[Any]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.linalg import lapack
 
 from neurojax.core.penalty import FlatPenalty
 from neurojax.fitting.device import quiet_blas
@@ -182,8 +182,8 @@ def _invert(
     scale = free * np.where(diagonal > 0, diagonal, 1) ** -0.5
     unit = np.nan_to_num(matrix * scale * scale[:, None], copy=False)
     unit[~free, ~free] = 1
-    factor, failed = lapack.dpotrf(unit)
-    inverse, null = lapack.dpotri(factor)[0], np.empty((0, len(free)))
+    factor, failed = scipy.linalg.lapack.dpotrf(unit)
+    inverse, null = scipy.linalg.lapack.dpotri(factor)[0], np.empty((0, len(free)))
     inflation = np.inf if failed else np.diag(inverse).max()
     if inflation < _DOUBLE:
         inverse += np.triu(inverse, 1).T

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+import scipy
 from jaxtyping import Bool, Float
 
 from neurojax.core.metric import Pencil, SharedMetric

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float, Int
-from scipy import special
 
 from neurojax.core.laws import Gamma, InverseGaussian, Law, LogNormal
 from neurojax.data.ragged import sums
@@ -88,7 +88,7 @@ def _gamma_shape(gap: np.ndarray) -> np.ndarray:
     aim = gap
     for _ in range(7):
         shape = (3 - aim + np.sqrt((aim - 3) ** 2 + 24 * aim)) / (12 * aim)
-        aim = aim + gap - np.log(shape) + special.digamma(shape)
+        aim = aim + gap - np.log(shape) + scipy.special.digamma(shape)
     return shape
 
 
