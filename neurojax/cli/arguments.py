@@ -96,7 +96,7 @@ def _outputs(command: argparse.ArgumentParser, what: str) -> None:
 def _report(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("fit", metavar="FIT", type=Path, help='from "neurojax fit", or from fit.save in Python')
-    add("file", metavar="FILE", type=Path, nargs="?", help="its recording, to check that it is")
+    add("file", metavar="FILE", type=Path, nargs="?", help="its recording; any other is refused")
     _outputs(command, "the page (default: FIT's name with .html")
     add("--title", default="", help="of the page (default: the recording's name)")
 
@@ -105,7 +105,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="FILE", type=Path, help=_FILE)
     _outputs(command, "the fit (default: FILE's name with .fit")
-    add("--table", type=Path, metavar="PATH", help="of neurons, .csv or .tsv (default: by the fit)")
+    add("--table", type=Path, metavar="PATH", help="of neurons, .csv or .tsv (default: beside it)")
     add = command.add_argument_group("fitting").add_argument
     add(
         "--held-out",
@@ -130,7 +130,7 @@ def _model(command: argparse.ArgumentParser) -> None:
         help="Poisson (the default), Bernoulli, NegativeBinomial, Gaussian, or a law of intervals: "
         "gamma, inverse_gaussian or lognormal",
     )
-    add("--link", metavar="NAME", help="in place of the family's usual one, such as softplus")
+    add("--link", metavar="NAME", help="such as exp (default: softplus for counts with no bound)")
     add("--no-history", action="store_true", help="leave out each neuron's own past")
     add("--no-coupling", action="store_true", help="leave out the other neurons' past")
     add("--filter", action="append", metavar="SIGNAL", help="add a filter on a signal; repeatable")

@@ -7,12 +7,12 @@ from typing import Any
 
 import neurojax
 from neurojax.messages import listing
+from neurojax.model import bases
 
 
 def classes(base: type) -> dict[str, type]:
     """The public ones of a kind, without those that are there to be subclassed or need code."""
-    bases = neurojax.bases
-    public = vars(neurojax) | vars(bases)
+    public = {n: getattr(m, n) for m in (neurojax, bases) for n in m.__all__ if n[0].isupper()}
     unusable = base, bases.Bounded, bases.Periodic, bases.Product, neurojax.Custom
     return {
         name: found
@@ -21,13 +21,14 @@ def classes(base: type) -> dict[str, type]:
     }
 
 
-def find(base: type, name: Any) -> type:
-    """In any letter case, and with or without hyphens and underscores."""
+def find(base: type, name: Any, others: Iterable[str] = ()) -> type:
+    """In any letter case, and with or without hyphens and underscores. `others` are choices too."""
     known = classes(base)
     for word, found in known.items():
         if word.lower() == str(name).lower().replace("-", "").replace("_", ""):
             return found
-    raise ValueError(f"There is no {base.__name__.lower()} {name!r}. {cure(name, known)}")
+    what = base.__name__.lower()
+    raise ValueError(f"There is no {what} {name!r}. {cure(name, [*known, *others])}")
 
 
 def make(kind: type, arguments: dict[str, Any]) -> Any:
@@ -38,7 +39,7 @@ def make(kind: type, arguments: dict[str, Any]) -> Any:
             raise ValueError(f"{kind.__name__} has no key {key!r}. {cure(key, keys)}")
     for key, parameter in keys.items():
         if key not in arguments and parameter.default is parameter.empty:
-            raise ValueError(f"{kind.__name__} needs the key {key!r}.")
+            raise ValueError(f"{kind.__name__} needs the key {key!r}, in a --model file.")
         for wanted, words in ((bool, "true or false"), (str, "text in quotes")):
             if parameter.annotation is wanted and not isinstance(
                 arguments.get(key, wanted()), wanted

@@ -65,7 +65,7 @@ def fit(options: argparse.Namespace) -> None:
 
     evidence = Evidence(result, reading.held_out(result.recording))
     outputs.check([table], inputs, options.force)
-    evidence.table.write(table)
+    evidence.table().write(table)
     console.progress(f"Wrote {table}")
     console.result(_headlines(evidence))
     console.progress(f"Next: {shlex.join(['neurojax', 'report', str(path), str(options.file)])}")

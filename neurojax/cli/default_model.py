@@ -51,7 +51,12 @@ def _tuning(text: str, rec: Recording) -> Term:
 
 
 def _family(name: str, link: str | None) -> Family:
+    """Under the exponential link, one held-out burst can cost a million bits. Softplus is the same
+    link where a bin expects well under one spike, and only grows linearly above that."""
     arguments = {"link": link} if link else {}
     if (law := name.lower().replace("-", "_")) in laws.LAWS:
         return catalogue.make(Renewal, arguments | {"law": law})
-    return catalogue.make(catalogue.find(Family, name), arguments)
+    kind: Any = catalogue.find(Family, name, others=laws.LAWS)
+    if kind.counts and "softplus" in kind.named_links:
+        arguments.setdefault("link", "softplus")
+    return catalogue.make(kind, arguments)

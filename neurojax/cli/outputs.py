@@ -7,6 +7,7 @@ from pathlib import Path
 
 from neurojax.cli import console
 from neurojax.cli.reading import FIT_SUFFIX
+from neurojax.data.readers import kilosort
 from neurojax.fitting.result import Fit
 
 TABLE_SUFFIX, PAGE_SUFFIX = ".neurons.csv", ".html"
@@ -38,10 +39,12 @@ def check(outputs: list[Path], inputs: Iterable[Path | None], force: bool) -> No
 
 
 def _check_replaceable(path: Path, sources: list[Path], force: bool) -> None:
+    """In an input folder, every file counts as input unless it is named as results are."""
     ours = path.name.endswith((FIT_SUFFIX, TABLE_SUFFIX, PAGE_SUFFIX))
     for source in sources:
-        folder = source.parent if source.name == "params.py" or source.suffix == ".npy" else source
-        if path.samefile(source) or (folder.resolve() in path.resolve().parents and not ours):
+        folder = source if source.is_dir() else kilosort.folder_of(source)
+        inside = folder is not None and folder.resolve() in path.resolve().parents
+        if path.samefile(source) or (inside and not ours):
             raise ValueError(f"{path} is part of the input, which is never overwritten.")
     if not path.is_file():
         raise ValueError(f"{path} is not a plain file. Name another with --output.")

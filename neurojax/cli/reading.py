@@ -91,7 +91,7 @@ def _arguments(typed: dict[str, Any]) -> dict[str, Any]:
         "trials": _spans,
         "signals": lambda texts: [{n: t} if n else t for n, t in map(_named, texts)],
         "columns": _columns,
-        "variable": lambda text: text.split(",") if "," in text else text,
+        "variable": _some,
         "axes": lambda text: text.split(","),
     }
     return {name: parsers[name](text) if name in parsers else text for name, text in typed.items()}
@@ -103,9 +103,13 @@ def _named(text: str) -> tuple[str, str]:
     return (name, value) if equals and not Path(text).exists() else ("", text)
 
 
+def _some(text: str) -> str | list[str]:
+    return text.split(",") if "," in text else text
+
+
 def _quality(text: str) -> Any:
     column, labels = _named(text)
-    return {column: labels.split(",")} if column else labels.split(",")
+    return {column: _some(labels)} if column else _some(labels)
 
 
 def _spans(text: str) -> Any:

@@ -12,6 +12,7 @@ from neurojax.report.terms import response_axis
 
 _WINDOWS, _CLASSES, _QUANTILES = 120, 36, 60
 _LONGEST = 10.0  # seconds, of the intervals that are shown
+_SIMULATED = 1e7  # bins of all the neurons, unless the recording itself has more
 _PAIR = ["observed", "model"]
 
 
@@ -57,7 +58,8 @@ def _intervals(evidence: Evidence) -> Panel:
     if isinstance(fit.model.family, Renewal):
         seconds, how = (edges - 0.5) * rec.dt, "The line is from simulations of the model."
         _, observed, n_intervals = count_intervals(rec, gaps_of(rec), seconds)
-        density = interval_density(fit, rec, seconds).density
+        repeats = int(np.clip(_SIMULATED / rec.n_bins / rec.n_neurons, 1, 20))
+        density = interval_density(fit, rec, seconds, repeats=repeats).density
         expected = density * np.diff(seconds) * n_intervals[:, None]
     else:
         how = "The line is the spikes that the model expects, by the time since the last."

@@ -43,27 +43,29 @@ class Evidence:
         return size <= _WIDEST and 2 * rec.n_bins * size**2 * rec.n_neurons <= _HESSIAN_OPERATIONS
 
     @cached_property
-    def table(self) -> Table:
-        """A row for each neuron: its id, metadata and status, and its spikes, rate and scores."""
-        fit, table = self.fit, self.fit.table()
-        names = ["spikes", "bits_per_spike"] if self.counts else ["bits_per_bin"]
-        del table["log_likelihood"]
-        parts = {"training": {name: table.pop(name) for name in names}}
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each neuron's status, rate, spikes and scores, and the family's own parameters."""
+        fit, totals = self.fit, self.fit.solution.totals
+        parts, found = {"training": fit.table()}, {"status": fit.status}
         if self.held_out is not None:
             parts["held_out"] = fit.table(self.held_out)
         if self.counts:
-            totals = fit.solution.totals
             seconds = np.where(totals.n_bins, totals.n_bins, np.nan) * fit.recording.dt
-            table["rate_hz"] = totals.response / seconds
-        table |= {f"{part}_{name}": parts[part][name] for name in names for part in parts}
-        shapes = [term.name for term in fit.layout.terms if term.is_shape]
-        table |= {name: fit.params[name] for name in [*shapes, *fit.model.family.extra_parameters]}
-        return table
+            found["rate_hz"] = totals.response / seconds
+        names = ["spikes", "bits_per_spike"] if self.counts else ["bits_per_bin"]
+        found |= {f"{part}_{name}": parts[part][name] for name in names for part in parts}
+        own = [term.name for term in fit.layout.terms if term.is_shape]
+        return found | {n: fit.params[n] for n in [*own, *fit.model.family.extra_parameters]}
+
+    def table(self, **more: np.ndarray) -> Table:
+        """A row for each neuron: its id and metadata, its `measures`, and any more columns."""
+        ours, units = self.measures | more, self.fit.recording.units
+        return Table({"unit_" * (name in ours) + name: units[name] for name in units} | ours)
 
     def column(self, name: str) -> np.ndarray:
-        """Of `table`, on the judged data: `"spikes"`, or `"bits"` for the score."""
+        """Of `measures`, on the judged data: `"spikes"`, or `"bits"` for the score."""
         name = name.replace("bits", "bits_per_spike" if self.counts else "bits_per_bin")
-        return self.table[f"{'training' if self.held_out is None else 'held_out'}_{name}"]
+        return self.measures[f"{'training' if self.held_out is None else 'held_out'}_{name}"]
 
     @cached_property
     def rescaling(self) -> TimeRescaling:

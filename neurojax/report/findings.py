@@ -56,7 +56,7 @@ def verdicts(found: list[Finding], n_neurons: int) -> np.ndarray:
 
 
 def _unjudged(evidence: Evidence) -> Iterator[Finding]:
-    status, table = evidence.fit.status, evidence.table
+    status, table = evidence.fit.status, evidence.measures
     for word, title, meaning in [
         ("silent", "Silent", "There is no response in the training data, so nothing to fit."),
         ("unobserved", "Not observed", "No bin of the training data was observed."),
@@ -119,7 +119,7 @@ def _rejected(evidence: Evidence) -> Iterator[Finding]:
 def _drifting(evidence: Evidence) -> Iterator[Finding]:
     if (rec := evidence.held_out) is None:
         return
-    before, after = evidence.table["rate_hz"], evidence.column("spikes")
+    before, after = evidence.measures["rate_hz"], evidence.column("spikes")
     observed = rec.coverage.n_bins(rec.span) if rec.coverage else rec.n_bins
     seconds = np.maximum(observed * evidence.fit.bind(rec).scored.mean(), 1e-9) * rec.dt
     expected = before * seconds + np.zeros(rec.n_neurons)

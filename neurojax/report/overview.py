@@ -15,7 +15,7 @@ _CELLS = 512  # the most along a side of the matrix
 
 def headlines(evidence: Evidence) -> list[tuple[str, str]]:
     """Numbers, with their labels."""
-    fit, table = evidence.fit, evidence.table
+    fit, table = evidence.fit, evidence.measures
     tiles = [(f"{len(fit.unit_ids):,}", "neuron" + "s" * (len(fit.unit_ids) > 1))]
     tiles.append((f"{np.sum(fit.status == 'converged'):,}", "converged"))
     if evidence.counts:

@@ -48,20 +48,17 @@ def write_report(fit: Fit, rec: Recording | None, path: PathLike, *, title: str 
 
 
 def _contents(evidence: Evidence) -> tuple[Table, dict[str, Any]]:
-    table, found, n = Table(evidence.table), findings(evidence), len(evidence.fit.unit_ids)
+    found, n, tests = findings(evidence), len(evidence.fit.unit_ids), {}
     if evidence.counts:
-        test = evidence.rescaling
-        table |= {"ks": test.ks, "ks_p_value": test.p_value}
-    table["verdict"] = verdicts(found, n)
-    table["findings"] = np.array(
-        ["; ".join(f.title for f in found if f.which[i]) for i in range(n)]
-    )
+        tests = {"ks": evidence.rescaling.ks, "ks_p_value": evidence.rescaling.p_value}
+    titles = np.array(["; ".join(f.title for f in found if f.which[i]) for i in range(n)])
+    table = evidence.table(**tests, verdict=verdicts(found, n), findings=titles)
     return table, {
         **overview.description(evidence),
         "headlines": overview.headlines(evidence),
         "remarks": overview.remarks(evidence),
         "matrices": overview.coupling_matrices(evidence),
-        "metadata": list(evidence.fit.recording.metadata),
+        "metadata": list(table)[1 : list(table).index("status")],
         "columns": {str(name): _cells(values) for name, values in table.items()}
         | {"unit": list(map(str, evidence.fit.unit_ids))},
         "findings": [

@@ -18,7 +18,8 @@ from neurojax.report.panels import Axis, Panel, spread
 
 _POINTS, _PIXELS, _WEIGHTS = 80, 25, 200  # the most along a curve, an image's side and a term
 _SERIES, _INPUTS = 8, 5
-_BANDS = " The shading is a pointwise 95% band."
+_BANDS = " Bands are pointwise, at 95%."
+_BARS = " The bars are 95% intervals."
 _UNTESTED = " Ranked by size: the model is too wide to test them here."
 
 
@@ -47,8 +48,10 @@ def peaks(evidence: Evidence, term: FrozenTerm) -> Float[np.ndarray, "neuron fil
 
 def effect_label(evidence: Evidence) -> str:
     """What the link's scale is called."""
-    names = {"exp": "log gain", "log": "log gain", "logit": "log odds"}
-    return names.get(evidence.fit.model.family.link_name or "", "effect")
+    link, totals = evidence.fit.model.family.link_name or "", evidence.fit.solution.totals
+    if link == "softplus" and evidence.counts and totals.response.sum() < 0.1 * totals.n_bins.sum():
+        return "≈ log gain"  # so far under one spike a bin, it is nearly the exponential
+    return {"exp": "log gain", "log": "log gain", "logit": "log odds"}.get(link, "effect")
 
 
 def _drawer(evidence: Evidence, term: FrozenTerm) -> Any:
@@ -130,7 +133,7 @@ def _tuning(evidence: Evidence, term: FrozenTerm) -> Panel:
     kept = spread(len(x), len(x) if source.levels else _POINTS)
     return Panel(
         f"Tuning: {term.name}",
-        "With the rest of the model at its median." + _BANDS * banded,
+        "With the rest of the model at its median." + (_BARS if source.levels else _BANDS) * banded,
         axis,
         response_axis(evidence),
         x[kept],
@@ -165,7 +168,7 @@ def _weights(evidence: Evidence, term: FrozenTerm) -> Panel:
         f"Weights: {term.name}",
         "In their order in the fit's parameters."
         + f" These are the first {_WEIGHTS} of {term.size}." * (term.size > _WEIGHTS)
-        + " The bars are 95% intervals." * banded,
+        + _BARS * banded,
         Axis("index", names=list(map(str, range(min(term.size, _WEIGHTS))))),
         Axis("weight"),
         np.arange(min(term.size, _WEIGHTS)),

@@ -30,10 +30,11 @@ function ticks(axis, [low, high], most) {
   };
   let values;
   if (axis.names) {
-    const short = (name) => (name.length > 12 ? `${name.slice(0, 11)}…` : name);
-    const step = Math.ceil(axis.names.length / (most + 2));
+    const longest = Math.max(...axis.names.map((name) => short(name).length));
+    const step = Math.ceil(axis.names.length / (most * Math.min(2, 9 / (longest + 2))));
     return range(axis.names.length).filter((i) => i % step === 0).map((i) => [i, short(axis.names[i])]);
-  } else if (axis.log && high / low > 5) {
+  }
+  if (axis.log && high / low > 5) {
     const first = Math.floor(Math.log10(low));
     const decades = range(Math.ceil(Math.log10(high)) - first + 1).map((i) => 10 ** (first + i));
     const step = Math.ceil(Math.log10(high / low) / (most + 1));
@@ -49,7 +50,7 @@ function ticks(axis, [low, high], most) {
 
 /** Draw axes in an `<svg>` that is on the page. Gives the scales, and `add` for the marks. */
 function frame(canvas, xAxis, xRange, yAxis, yRange) {
-  const { width, height } = canvas.getBoundingClientRect();
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.max(size, 180));
   const yTicks = ticks(yAxis, yRange, 5);
   const left = 28 + 6.5 * Math.max(2, ...yTicks.map(([, text]) => text.length));
   const [right, top, bottom] = [width - 12, 8, height - 36];
@@ -105,12 +106,12 @@ function edgesOf(at, log) {
 }
 
 const MARKS = {
-  line({ x, y }, { at, values, lower, upper, colour }) {
+  line({ x, y }, { at, values, lower, upper, colour, faint }) {
     const path = (run, along) => run.map((i) => [x(at[i]), y(along[i])]).join("L");
     const outline = (run) => `M${path(run, lower)}L${path(run.reverse(), upper)}Z`;
     const d = runs(values).map((run) => `M${path(run, values)}h0`).join("");
     return [
-      lower && svg("path", { class: "band", fill: colour, d: runs(lower, upper).map(outline).join("") }),
+      lower && svg("path", { class: faint ? "faint" : "band", fill: colour, d: runs(lower, upper).map(outline).join("") }),
       svg("path", { class: "line", stroke: colour, d }),
     ];
   },

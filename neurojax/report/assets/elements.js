@@ -28,6 +28,7 @@ const put = (id, ...children) => {
 const link = (text, click) => html("button", { class: "link", click }, text);
 const badge = (verdict, text = verdict) =>
   html("span", { class: "badge", "data-verdict": verdict }, text);
+const short = (name) => (name.length > 12 ? `${name.slice(0, 11)}…` : name);
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 /** The values of an array that was packed as float32 in base 64. */

@@ -1,10 +1,12 @@
 // The table of neurons, and the one that is chosen.
 
+const FEW = everyone.length <= 10; // their table goes above the plots, and their dots are named
 const MOST_ROWS = 1000; // at once, so that a whole probe still sorts in a blink
 const named = (pattern) => Object.keys(columns).filter((name) => !report.metadata.includes(name) && pattern.test(name));
 const [trainingScore, heldOutScore] = named(/^(training|held_out)_bits/);
 const score = heldOutScore ?? trainingScore;
-const listed = ["unit", "verdict", ...named(/^rate_hz$/), score, ...named(/^ks$/), ...report.metadata, "findings"];
+const telling = report.metadata.filter((name) => new Set(columns[name]).size > 1);
+const listed = ["unit", "verdict", ...named(/^rate_hz$/), score, ...named(/^ks$/), ...telling, "findings"];
 const VERDICTS = ["good", "check", "poor", "too few spikes", "not fitted"];
 const withVerdict = (verdict) => everyone.filter((n) => columns.verdict[n] === verdict);
 const groups = new Map([
@@ -52,7 +54,7 @@ function drawTable() {
 }
 
 function drawFacts(n) {
-  const facts = Object.keys(columns).filter((name) => !["unit", "verdict", "findings"].includes(name));
+  const facts = [...named(/^(?!(unit|verdict|findings)$)/), ...report.metadata.filter((name) => columns[name][n] !== "")];
   put(
     "facts",
     html(

@@ -14,6 +14,7 @@ function seriesOf(panel, neuron) {
     .map((row, i) => ({
       at, edges: edgesOf(at, panel.x.log), values: row, lower: lower?.[i], upper: upper?.[i],
       index: panel.which ? unpack(panel.which)[neuron * values.length + i] : i,
+      faint: values.length > 2,
       mark: panel.marks[i] ?? panel.marks.at(-1),
       colour: paired ? [OBSERVED, COLOURS[0]][i] : COLOURS[i % COLOURS.length],
     }))
@@ -25,14 +26,12 @@ function drawSeries(panel, all, canvas, legend) {
   const xRange = extent(panel.marks[0] === "line" ? at : edges, panel.x);
   const level = typeof panel.guide === "number" ? [panel.guide] : [];
   const heights = all.flatMap((series) => series.values).concat(level);
-  // A band may be huge where there were no data. It must not flatten the curve.
-  const [low, high] = extent(heights, {});
-  const held = (value) => Math.min(Math.max(value, 3 * low - 2 * high), 3 * high - 2 * low);
-  for (const series of all.filter((series) => series.lower && series.mark === "line")) {
-    [series.lower, series.upper] = [series.lower.map(held), series.upper.map(held)];
-  }
+  // Where there were no data, a rate's band may be huge. It runs off the plot, or the curve would be flat.
+  const ceiling = panel.y.span ? 3 * extent(heights, panel.y)[1] : Infinity;
   const bands = all.flatMap((series) => (series.lower ? [...series.lower, ...series.upper] : []));
-  const axes = frame(canvas, panel.x, xRange, panel.y, extent([...heights, ...bands], panel.y, 0.05));
+  const yRange = extent([...heights, ...bands.map((value) => Math.min(value, ceiling))], panel.y, 0.05);
+  for (const series of all) series.upper &&= series.upper.map((value) => Math.min(value, yRange[1]));
+  const axes = frame(canvas, panel.x, xRange, panel.y, yRange);
   if (panel.shade) {
     const [x, end] = panel.shade.map((time) => Math.min(axes.x(time), axes.right));
     axes.add(svg("rect", { class: "shade", x, y: axes.top, width: Math.max(end - x, 0), height: axes.bottom - axes.top }));

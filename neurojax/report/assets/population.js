@@ -3,6 +3,7 @@
 const MOST_UNITS = 12; // named under a finding
 
 function drawSummary() {
+  document.body.classList.toggle("few", FEW);
   document.title = `${report.title} · neurojax`;
   for (const id of ["title", "subtitle", "terms"]) put(id, report[id]);
   put("remarks", report.remarks.map((line) => html("p", {}, line)));
@@ -54,6 +55,8 @@ function scatter(title, caption, across, up, where) {
       },
       svg("title", {}, `Unit ${columns.unit[n]}: ${format(columns[up][n])}`),
     )));
+    const name = (n, i) => svg("text", { x: axes.x(xs[i]), y: axes.y(ys[i]) - 9, "text-anchor": "middle" }, short(columns.unit[n]));
+    if (FEW) axes.add(shown.map(name));
   };
   return { title, caption, draw };
 }
