@@ -1,13 +1,12 @@
 """A Neuropixels probe (International Brain Laboratory): which units predict one another?"""
 
 import numpy as np
-from public_data import neuropixels
+from public_data import path
 
 import neurojax as nj
 
-rec = nj.Recording.from_spikes(
-    neuropixels(least_spikes=1000), sample_rate=30_000, dt=0.001, epochs=[(0, 90)]
-)
+rec = nj.read(path("neuropixels"), dt=0.001, epochs=[(0, 90)])
+rec = rec.select(rec.spike_counts >= 1000)
 train, test = rec.split(0.8)
 
 basis = nj.bases.LogCosine(3, span=0.05)

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
+import neurojax as nj
+
 RUNNING = (4423.0, 5382.0)  # when the rat of `linear_track` is on the track, in seconds
 
 
@@ -29,8 +31,8 @@ def grasshopper():
 
 def motor_cortex():
     """Counts as (time, neuron) in 50 ms bins, and hand velocity as (time, 2)."""
-    variables = loadmat(path("motor_cortex/m1_stevenson_2011.mat"))
-    return variables["spikes"].T, variables["handVel"][:2].T
+    rec = nj.read(path("motor_cortex/m1_stevenson_2011.mat"), dt=0.05)
+    return rec.responses, rec.signal("handVel")[:, :2]
 
 
 def neuropixels(least_spikes=0):
@@ -43,13 +45,7 @@ def neuropixels(least_spikes=0):
 
 def linear_track():
     """Each unit's spike times in seconds, and the position as (seconds, x in pixels)."""
-
-    def units(cell):
-        if hasattr(cell, "time"):
-            return [np.atleast_1d(cell.time).astype(float)]
-        return [unit for part in cell for unit in units(part)]
-
-    cells = loadmat(path("linear_track/spikes.mat"), squeeze_me=True, struct_as_record=False)
+    spikes = nj.read(path("linear_track/spikes.mat"), dt=0.001).spike_times
     tracking = path("linear_track/trajectory.videoPositionTracking").read_bytes()
     records = np.frombuffer(tracking.partition(b"<End settings>\n")[2], "<u4, 4<u2")
-    return units(cells["spikes"]), (records["f0"] / 30_000, records["f1"][:, 0].astype(float))
+    return spikes, (records["f0"] / 30_000, records["f1"][:, 0].astype(float))

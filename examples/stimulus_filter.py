@@ -1,12 +1,16 @@
 """A grasshopper's auditory receptor (Rokem et al. 2006): a stimulus filter, then history too."""
 
-from public_data import grasshopper
+from public_data import path
 
 import neurojax as nj
 
-spikes, stimulus = grasshopper()  # the stimulus, at 20 kHz, is averaged in each bin
-rec = nj.Recording.from_spikes(
-    [spikes], unit="us", dt=0.001, epochs=[(0, 10)], signals={"sound": stimulus}
+rec = nj.read(
+    path("grasshopper/grasshopper_spike_times1.txt"),
+    dt=0.001,
+    unit="us",
+    epochs=[(0, 10)],
+    signals={"sound": path("grasshopper/grasshopper_stimulus1.txt")},  # 20 kHz, averaged in bins
+    signals_unit="us",
 )
 train, test = rec.split(0.8)
 

@@ -85,7 +85,7 @@ def whole_number(value: Any, name: str, least: int = 0, most: int | None = None)
 
 
 def as_times(times: Any, what: str) -> np.ndarray:
-    """A flat array of finite times, in the type that they came in; in seconds if they had a unit."""
+    """A flat array of finite times, in their own type; in seconds if they had a unit."""
     times = as_seconds(times) if has_unit(times) else times
     try:
         array = plain(times.compressed() if np.ma.isMaskedArray(times) else times)

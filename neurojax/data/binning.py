@@ -141,14 +141,14 @@ class Bins:
     def locate_sorted(
         self, ticks: Real[np.ndarray, " time"], rate: float
     ) -> tuple[Real[np.ndarray, " kept"], Real[np.ndarray, " kept"], int]:
-        """Of sorted times: those in bins, their bins (maybe as floats), and how many are partial."""
+        """Of sorted times: those in bins, their bins (maybe floats), and how many are partial."""
         if len(self.epochs) > 1:
             index, partial = self.locate(ticks, rate)
-            return ticks[index >= 0], index[index >= 0], np.count_nonzero(partial)
+            return ticks[index >= 0], index[index >= 0], int(partial.sum())
         position = self._place(ticks, rate)[2]
         first, stop = np.searchsorted(position, np.array([0, len(self)], position.dtype))
-        partial = self.locate(ticks[stop:], rate)[1] if stop < len(ticks) else []
-        return ticks[first:stop], position[first:stop], np.count_nonzero(partial)
+        late = int(self.locate(ticks[stop:], rate)[1].sum()) if stop < len(ticks) else 0
+        return ticks[first:stop], position[first:stop], late
 
     def _place(self, ticks: np.ndarray, rate: float) -> tuple[np.ndarray, Any, np.ndarray]:
         """The times as they are compared, the last epoch begun at each, and the bin within it."""

@@ -67,7 +67,7 @@ class Points:
         # Bin and neuron are packed in one integer to be sorted, of 32 bits where that will do.
         shift = (n - 1).bit_length()
         narrow = int(self.bins.max(initial=0)) << shift < 2**31
-        cells = np.empty(len(self.bins), np.int32 if narrow else np.int64)
+        cells: np.ndarray = np.empty(len(self.bins), np.int32 if narrow else np.int64)
         for neuron, (first, stop) in enumerate(pairwise(self.edges.tolist())):
             own = cells[first:stop]
             own[:] = self.bins[first:stop]

@@ -30,7 +30,7 @@ _UNRESOLVED = 0.15  # Poisson spikes have this share at 0.1 a bin, where a gamma
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
-    """A population's responses in bins of `dt` seconds. Make one with `nj.read` or a `from_` method.
+    """A population's responses in bins of `dt` seconds. See `nj.read` and the `from_` methods.
 
     The parts of a split share all their data and differ in `span`, the range of bins that they
     score, so each still sees its true past.
@@ -147,7 +147,7 @@ class Recording:
         table: Any,
         *,
         dt: float,
-        columns: Mapping[str, str | int] | None = None,
+        columns: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> "Recording":
         """Bin a DataFrame, or a dict of columns, with a row for each spike: its unit and time.

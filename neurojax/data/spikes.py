@@ -70,7 +70,7 @@ class SpikeTrains:
                 train = train * rate
             rising = (train[1:] > train[:-1]).all()
             trains.append(train := train if rising else np.sort(train))
-            repeats.append(0 if rising else np.count_nonzero(train[1:] == train[:-1]))
+            repeats.append(0 if rising else int((train[1:] == train[:-1]).sum()))
         return cls(tuple(by_id), trains, rate, repeats)
 
     @property
@@ -102,7 +102,7 @@ class SpikeTrains:
         partial = unobserved = 0
         for neuron, train in enumerate(self.trains):
             ticks, index, in_partial_bins = bins.locate_sorted(train, self.rate)
-            partial += int(in_partial_bins)
+            partial += in_partial_bins
             if coverage is not None:
                 seen = coverage.observed[coverage.stretch(index), neuron]
                 ticks, index, unobserved = ticks[seen], index[seen], unobserved + int((~seen).sum())
@@ -122,7 +122,7 @@ class SpikeTrains:
         }
         return points, left_out
 
-    def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage:
+    def coverage(self, observed: Mapping[Hashable, ArrayLike], bins: Bins) -> Coverage | None:
         """The bins whose centres lie in each unit's intervals; all, for a unit not named."""
         known = set(self.unit_ids)
         if unknown := [unit for unit in observed if unit not in known]:
@@ -136,7 +136,8 @@ class SpikeTrains:
                 return np.empty((0, 2), int)
             return np.searchsorted(centres, as_intervals(observed[unit], f"observed[{unit!r}]"))
 
-        return Coverage.from_ranges([ranges(unit) for unit in self.unit_ids])
+        coverage = Coverage.from_ranges([ranges(unit) for unit in self.unit_ids])
+        return None if (coverage.n_bins(range(len(bins))) == len(bins)).all() else coverage
 
     def _is_slow(self) -> bool:
         first, last = self.extent
@@ -172,7 +173,7 @@ class SpikeTrains:
         repeats = np.array(self.repeats)
 
         def too_coarse(times: np.ndarray) -> int:
-            return np.count_nonzero(np.spacing(np.abs(times)) > dt * self.rate / 4)
+            return int((np.spacing(np.abs(times)) > dt * self.rate / 4).sum())
 
         floats = [train for train in self.trains if train.dtype.kind == "f" and len(train)]
         coarse = sum(too_coarse(train) for train in floats if too_coarse(train[[0, -1]]))

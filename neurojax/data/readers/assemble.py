@@ -54,7 +54,7 @@ def assemble(contents: Contents, options: Options) -> Recording:
         metadata={name: values[kept] for name, values in contents.metadata.items()},
     )
     order, tracks = np.arange(len(rec.bins.epochs)), {}
-    found = {name: lambda v=v: v for name, v in (epochs.columns if epochs else {}).items()}
+    found: dict[str, Any] = {name: v.copy for name, v in (epochs.columns if epochs else {}).items()}
     if options.signals is None:
         found |= {name: contents.signals[name] for name in contents.usual}
     for name, load in found.items():
@@ -119,8 +119,8 @@ def _of_quality(metadata: dict[str, np.ndarray], quality: Any, n_units: int) -> 
         kept &= np.isin(have, asked) | np.isin(have, [f"{label}.0" for label in asked])
         if not kept.any():
             raise ValueError(
-                f"No unit has quality {labels!r}: {column!r} has {tally(have)}. Name one of those, or "
-                "leave quality= out."
+                f"No unit has quality {labels!r}: {column!r} has {tally(have)}. Name one of "
+                "those, or leave quality= out."
             )
     return kept
 

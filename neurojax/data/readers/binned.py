@@ -17,8 +17,9 @@ def from_counts(
 ) -> Contents:
     """The variable `name`. The others are signals if they have a value for each bin or trial."""
     counts = scope[name]
-    others = {n: v for n, v in scope.items() if n != name and getattr(v, "ndim", 0)}
-    others = {n: v for n, v in others.items() if v.dtype.kind in "biufU"}
+    others = {n: v for n, v in scope.items() if n != name and isinstance(v, np.ndarray)}
+    widths = [others[n] for n in headers.best(list(others), "width") if others[n].size == 1]
+    others = {n: v for n, v in others.items() if v.ndim and v.dtype.kind in "biufU"}
     clocks = [n for n, v in others.items() if v.ndim == 1 and len(v) in counts.shape and len(v) > 1]
     clock = next(
         iter(headers.best([n for n in clocks if others[n].dtype.kind != "U"], "time")), None
@@ -35,6 +36,8 @@ def from_counts(
     counts = full.transpose([[*axes, *lacking].index(axis) for axis in _AXES])
     n_trials, n_bins, _ = counts.shape
     contents = Contents(counts=counts if n_trials > 1 else counts[0])
+    if widths and widths[0].dtype.kind in "iuf":
+        contents.width = float(widths[0].item())
     if clock is not None and len(others[clock]) == n_bins:
         contents.width = float(np.median(np.diff(others[clock].astype(np.float64))))
     for other, values in others.items():
@@ -63,7 +66,7 @@ def _axes(
         of_units = headers.best(by_row, "unit") or not by_row
         if of_units and (time == 0 or headers.rank(name, "counts") is not None):
             return ("time", "unit") if time == 0 else ("unit", "time")
-    examples = [("unit", "time"), ("trial", "time")] if len(shape) == 2 else [_AXES]
+    examples: list[tuple] = [("unit", "time"), ("trial", "time")] if len(shape) == 2 else [_AXES]
     examples = [each[::-1] if len(shape) == 2 and time == 0 else each for each in examples]
     raise ValueError(
         f"{where} holds counts of shape {shape}, and does not say what its axes are. Pass "

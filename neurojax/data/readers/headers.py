@@ -27,6 +27,7 @@ _ROLES = {
     "trial": [f"(trial|sweep|repeat|repetition)s?{_ID}"],
     "site": [f"(tetrode|shank|probe|channel|chan|electrode|session)s?{_ID}"],
     "rate": ["fs|sr|srate|sampl(e|ing)(rate|freq|frequency)(hz)?"],
+    "width": ["dt|bin(size|width)(s|ms)?"],
     "counts": [
         "(binned|spike)?counts|binned(spikes)?|responses|raster|(spike)?trains|spiketrain|spikes"
     ],

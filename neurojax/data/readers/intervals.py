@@ -47,7 +47,7 @@ def tidied(table: Intervals, trials: bool) -> tuple[Intervals, list[str]]:
     table = table.rows(valid[np.argsort(table.pairs[valid, 0], kind="stable")])
     starts, stops = table.pairs.astype(np.float64).T
     following = np.r_[starts[1:], np.inf]
-    if n := np.count_nonzero(stops > following + _ROUNDING):
+    if n := int((stops > following + _ROUNDING).sum()):
         if not trials:
             changes.append(f"joined {counted(n, noun)} with the next, which they overlap")
             return Intervals(merged(table.pairs)), changes
@@ -62,8 +62,8 @@ def past_last_spikes(contents: Contents, dt: float) -> Intervals:
     starts, stops = contents.epochs.pairs.astype(np.float64).T
     at_spike = np.zeros(len(stops), dtype=bool)
     for times in filter(len, contents.spikes.values()):
-        # Of many epochs any may stop at a spike; of one, only the last spike needs looking at.
-        ends = times if len(stops) > 1 and contents.in_samples else times[-1:]
+        # Only a sorting's segments stop at spikes other than the last.
+        ends = times if len(stops) > 1 and contents.in_samples else times.max(keepdims=True)
         at_spike |= np.isin(stops, ends / (contents.rate or 1.0))
     room = np.r_[starts[1:], np.inf] >= stops + dt
     return replace(contents.epochs, pairs=np.c_[starts, stops + dt * (at_spike & room)])

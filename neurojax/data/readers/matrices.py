@@ -18,14 +18,14 @@ def is_counts(values: np.ndarray) -> bool:
     seen = values[~np.isnan(values)] if values.dtype.kind == "f" else values
     if not (seen.size and seen.min() == 0 and seen.max() < 1000 and is_whole(seen)):
         return False
-    return np.count_nonzero(np.bincount(seen.ravel().astype(np.uint16))) <= seen.size / 2
+    return len(np.flatnonzero(np.bincount(seen.ravel().astype(np.uint16)))) <= seen.size / 2
 
 
-def is_train(values: Real[np.ndarray, " spike"]) -> bool:
-    """Whether the entries rise as one unit's times do, but for any padding with NaN at the end."""
+def is_train(values: Real[np.ndarray, " spike"], distinct: float = 0.9) -> bool:
+    """Whether the entries never fall, and a share of them rise. NaN may pad the end."""
     times = values[: np.count_nonzero(values == values)]
     rises = np.count_nonzero(times[1:] > times[:-1])
-    return bool((times[1:] >= times[:-1]).all() and rises >= 0.9 * (len(times) - 1))
+    return bool((times[1:] >= times[:-1]).all() and rises >= distinct * (len(times) - 1))
 
 
 def from_vector(values: Real[np.ndarray, " n"]) -> Contents:
@@ -37,20 +37,20 @@ def from_matrix(
     values: Real[np.ndarray, "row column"], ids: list[Hashable] | None = None
 ) -> Contents | None:
     """Units and times side by side, or a column or row of times for each unit; None if unsure."""
-    for matrix in (values, values.T) if ids is None else (values,):
-        if matrix.shape[1] == 2 and len(matrix) > 2 and np.isfinite(matrix).all():
-            for units, times in (matrix.T, matrix.T[::-1]):
-                labels = is_whole(units) and len(np.unique(units)) <= len(units) / 1.5
-                if labels and (not is_whole(times) or _are_samples(times, units)):
-                    return Contents(by_number(times, units))
-        long = ids is not None or len(matrix) > max(matrix.shape[1], 3) or np.isnan(matrix).any()
-        if long and matrix.shape[1] > 2 - np.isnan(matrix).any() and all(map(is_train, matrix.T)):
-            names = range(matrix.shape[1]) if ids is None else ids
-            return Contents({i: t[t == t] for i, t in zip(names, matrix.T, strict=True)})
+    if ids is None and values.shape[1] > len(values):
+        values = values.T
+    padded = bool(np.isnan(values).any())
+    if values.shape[1] == 2 and len(values) > 2 and np.isfinite(values).all():
+        for units, times in (values.T, values.T[::-1]):
+            labels = is_whole(units) and len(np.unique(units)) <= len(units) / 1.5
+            if labels and (not is_whole(times) or (times.max() > 1000 and is_train(times, 0.5))):
+                return Contents(by_number(times, units))
+    # Two full columns that rise may as well be starts and stops, or a signal.
+    if (
+        (values.shape[1] != 2 or padded)
+        and len(values) > 2 - padded
+        and all(map(is_train, values.T))
+    ):
+        names = range(values.shape[1]) if ids is None else ids
+        return Contents({i: t[t == t] for i, t in zip(names, values.T, strict=True)})
     return None
-
-
-def _are_samples(times: np.ndarray, units: np.ndarray) -> bool:
-    """Whether whole numbers rise within each unit, and are not the halves of decimal numbers."""
-    own = all(map(is_train, by_number(times, units).values()))
-    return own and times.max() > 1000 and bool((times[1:] >= times[:-1]).all())

@@ -80,8 +80,7 @@ def _contents(file: Any, units: Any) -> Contents:
                 observed[unit] = pairs
     epochs = tables.get("epochs")
     if epochs is None and len(observed) == len(ids) and any(map(len, observed.values())):
-        seen = np.concatenate(list(observed.values()))
-        epochs = Intervals(np.array([[seen.min(), seen.max()]]))
+        epochs = Intervals(merged(np.concatenate(list(observed.values()))))
     if (invalid := tables.pop("invalid_times", None)) is not None:
         always: Pairs = np.array([[-1e15, 1e15]])
         observed = {unit: without(observed.get(unit, always), invalid.pairs) for unit in ids}

@@ -71,7 +71,7 @@ def write_pynapple(rec: "Recording", signal: str | None) -> Any:
     keys: list = rec.unit_ids
     if not all(isinstance(unit, Integral) for unit in keys):
         keys, columns[_ID] = list(range(rec.n_neurons)), list(map(str, keys))
-    trains = zip(keys, rec.spike_times, strict=True)
+    trains = sorted(zip(keys, rec.spike_times, strict=True))
     return nap.TsGroup(
         {int(key): nap.Ts(times, time_support=support) for key, times in trains},
         time_support=support,

@@ -36,7 +36,7 @@ def read(
     signals: Any = None,
     signals_unit: str | None = None,
     trials_unit: str | None = None,
-    columns: Mapping[str, str | int] | None = None,
+    columns: Mapping[str, Any] | None = None,
     variable: str | Sequence[str] | None = None,
     axes: Sequence[str] | None = None,
     decimal: str | None = None,
@@ -60,7 +60,8 @@ def read(
             `Recording.from_spikes` takes. The default is the file's behaviour.
         signals_unit: As `unit`, for the times in tables of signals.
         trials_unit: As `unit`, for the times in tables of trials and of epochs.
-        columns: Which of a table's are the `"unit"` and the `"time"`, by name or from 0.
+        columns: Which of a table's are the `"unit"` and the `"time"`, by name or from 0. The
+            unit may be several, as in `{"unit": ["tetrode", "cell"]}`.
         variable: Which of a `.mat` or `.npz` file's holds the spikes; or several, one a unit.
         axes: Of an array of counts: `"time"`, `"unit"` and `"trial"`, in its order.
         decimal: `"."` or `","`, for numbers such as 1,234 that leave it in doubt.

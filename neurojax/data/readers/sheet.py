@@ -1,6 +1,7 @@
 """A table's cells as numbers or labels, with messages that name the line at fault."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +12,11 @@ from jaxtyping import Int, Real
 from neurojax.data.arrays import as_seconds, plain
 from neurojax.data.readers import headers
 from neurojax.data.readers.contents import natural_order
-from neurojax.messages import listing
+from neurojax.messages import listing, warn
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MISSING = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
+_MOST_LABELS = 32  # distinct numbers in a column that may also have words, such as "catch"
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 
 
@@ -62,7 +64,10 @@ class Sheet:
         frame.columns = [names[i] if names else str(n) for n, i in enumerate(kept)]
         if "" in frame.columns:  # the index that pandas and R write
             frame = frame.drop(columns="")
-        return cls(frame if rows.all() else frame[rows], source, bool(names), decimal)._distinct()
+        frame = frame if rows.all() else frame[rows]
+        return cls(
+            frame.iloc[: len(frame) - _has_total(frame)], source, bool(names), decimal
+        )._distinct()
 
     @classmethod
     def from_frame(cls, frame: Any, source: str = "The table") -> "Sheet":
@@ -138,9 +143,23 @@ class Sheet:
         numeric = text.str.fullmatch(_NUMBER) & ~text.str.fullmatch(r"0\d+")
         if (numeric | missing).all():
             return _parsed(text, missing)
-        if numeric.sum() > 0.9 * (~missing).sum() and text[numeric].nunique() > 32:
-            raise self.fault(name, ~(numeric | missing), "is among numbers. Correct or empty it.")
-        return cells.astype("string").str.strip().fillna("nan").to_numpy(str)
+        odd = ~(numeric | missing)
+        if numeric.sum() > odd.sum() and text[numeric].nunique() > _MOST_LABELS:
+            raise self.fault(name, odd, "is among numbers. Correct it, or empty the cell.")
+        if numeric.sum() > odd.sum() and (odd := odd & text.str.contains(r"^#|[ ]\d|\d[ ]")).any():
+            warn(str(self.fault(name, odd, "is not a number, so the column is read as labels.")))
+        labels = cells.astype("string").str.strip().fillna("nan").to_numpy(str)
+        self._warn_of_twins(name, labels)
+        return labels
+
+    def _warn_of_twins(self, name: str, labels: np.ndarray) -> None:
+        """Of labels that are probably one, typed in two ways."""
+        seen: dict[str, str] = {}
+        for label in dict.fromkeys(labels.tolist()):
+            bare = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if (twin := seen.setdefault(bare, label)) != label and len(bare) > 1 and bare != "nan":
+                problem = f"is kept apart from {twin!r}. If they are one, spell them alike."
+                return warn(str(self.fault(name, labels == label, problem)))
 
     def _decimal_text(self, name: str) -> tuple[Any, Any]:
         """The cells with decimal points and no grouping of digits; and which are missing."""
@@ -188,6 +207,13 @@ class Sheet:
         ordered = sorted(set(ids), key=None if numeric else natural_order)
         index = {each: i for i, each in enumerate(ordered)}
         return np.array([index[each] for each in ids], np.int32)[codes], ordered
+
+
+def _has_total(frame: Any) -> bool:
+    """Whether the last row is a spreadsheet's sum of the others."""
+    label = frame.iat[-1, 0] if frame.size else None
+    total = re.fullmatch(r"(?i)(grand )?(totals?|sum):?", str(label).strip())
+    return bool(total) and int((frame.iloc[:, 0] == label).sum()) == 1
 
 
 def _parsed(text: Any, missing: Any) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Tables of spikes, of signals and of trials: text files, or DataFrames."""
 
+import functools
 import os
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from neurojax.data.readers.text import Dialect, read_sheet
 from neurojax.data.signals import Events, Signal
 from neurojax.messages import listing
 
-Columns = Mapping[str, str | int]
+Columns = Mapping[str, Any]
 _CURE = 'Name the columns "unit" and "time", or say which they are, as in columns={%s}.'
 
 
@@ -22,14 +24,19 @@ def _sheet(source: Any, roles: list[str], dialect: Dialect, columns: Columns) ->
     if not isinstance(source, str | os.PathLike):
         return source if isinstance(source, Sheet) else Sheet.from_frame(source)
 
+    chosen = {
+        role: np.atleast_1d(np.array(each, object)).tolist() for role, each in columns.items()
+    }
+
     def plays(name: str, role: str) -> bool:
-        return name == columns.get(role) or headers.rank(name, role) is not None
+        return name in chosen.get(role, []) or headers.rank(name, role) is not None
 
     return read_sheet(
         existing(source),
         lambda name: any(plays(name, role) for role in roles),
         lambda name: "unit" in roles and plays(name, "unit"),
         dialect,
+        [place for place in chosen.get("unit", []) if isinstance(place, int)],
     )
 
 
@@ -41,16 +48,25 @@ def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -
     sheet = _sheet(source, ["time", "unit"], dialect, columns)
     if not len(sheet.frame):
         raise ValueError(f"{sheet.source} has no rows of spikes. Check that it is the right one.")
+    if isinstance(columns.get("unit"), list | tuple):
+        sheet, columns["unit"] = _with_joined(sheet, columns["unit"])
     time, unit = sheet.find("time", columns), sheet.find("unit", columns)
     if time is None and unit is None:
         return _without_roles(sheet)
     if time is None or (unit is None and len(sheet.names) > 1 and "time" not in columns):
         raise ValueError(
             f"{sheet.source} has no column of {'times' if time is None else 'units'}; it has "
-            f"{listing(sheet.names, 20)}. " + _CURE % '"unit": "name", "time": "when"'
+            f"{listing(sheet.names, 20)}. "
+            + _CURE % '"unit": "name", "time": "when"'
+            + ' For one unit, give only "time".'
         )
     times = sheet.numbers(time)
     codes, ids = (np.zeros(len(times), int), [0]) if unit is None else sheet.ids(unit)
+    if "unit" not in columns and (len(ids) == len(times) > 100 or set(ids) <= {*TICKS_PER_SECOND}):
+        raise ValueError(
+            f"The column {unit!r} of {sheet.source} holds {listing(ids, 3)}, which do not look "
+            "like units. Say which column does, as in columns={'unit': 'neuron'}."
+        )
     others = [name for name in sheet.names if name not in (time, unit)]
     metadata = _constant_columns(sheet, others, codes)
     for name in (name for name in others if name not in metadata):
@@ -61,6 +77,14 @@ def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -
     return Contents(by_unit(times, codes, ids), metadata=metadata, **_clock(sheet, time))
 
 
+def _with_joined(sheet: Sheet, parts: list) -> tuple[Sheet, str]:
+    """With a column of ids such as "3_1", from those of the tetrode and the cell; and its name."""
+    names = [str(sheet.find("unit", {"unit": part})) for part in parts]
+    labels = [np.array(ids, str)[codes] for codes, ids in map(sheet.ids, names)]
+    joined = functools.reduce(lambda left, right: left + "_" + right, labels)
+    return replace(sheet, frame=sheet.frame.assign(**{"+".join(names): joined})), "+".join(names)
+
+
 def _clock(sheet: Sheet, time: str) -> dict[str, Any]:
     rate = 1.0 if sheet.frame[time].dtype.kind == "m" else headers.ticks_per_second(time)
     return {"rate": rate or None, "in_samples": rate == 0}
@@ -69,16 +93,17 @@ def _clock(sheet: Sheet, time: str) -> dict[str, Any]:
 def _check_numbering(sheet: Sheet, site: str, unit: str) -> None:
     """Refuse units that are numbered afresh on each tetrode or channel, which would be merged."""
     sites = sheet.frame.groupby(unit, observed=True)[site].nunique()
-    if sites.max() == sheet.frame[site].nunique() or headers.rank(site, "unit") is None:
+    if sites.max() > sheet.frame[site].nunique() / 2 or headers.rank(site, "unit") is None:
         raise ValueError(
             f"{sheet.source} has the same {unit!r} with several values of {site!r}. If units are "
-            "numbered afresh in each, join the two columns into one; if not, pass "
+            f"numbered afresh in each, pass columns={{'unit': {[site, unit]}}}; if not, "
             f"columns={{'unit': {unit!r}}}."
         )
 
 
 def _constant_columns(sheet: Sheet, names: list[str], codes: np.ndarray) -> dict[str, np.ndarray]:
     """The columns that have one value for each unit, as metadata."""
+    names = [name for name in names if np.ndim(sheet.frame[name].iloc[0]) == 0]
     if not names:
         return {}
     groups = sheet.frame[names].groupby(codes)

@@ -154,6 +154,13 @@ def _from_vector(name: str, scope: Scope, unit: str | None, source: str) -> Cont
                 f"{source} has a value for each spike in {listing(alike)}. Say which is the unit, "
                 f"as in columns={{'unit': {alike[0]!r}}}; for one unit, pass variable=[{name!r}]."
             )
+        several = [n for n in headers.best([*scope], "unit") if _length(scope[n]) > 1]
+        if several := several or [n for n in scope if n == f"{name}_index"]:
+            raise ValueError(
+                f"{source} has {len(times)} spike times, and {_length(scope[several[0]])} entries "
+                f"in {several[0]!r}. Save the unit of each spike; for one unit, pass "
+                f"variable=[{name!r}]."
+            )
         return Contents({0: times})
     units = _look_up(scope, unit or found[0], source)[1]
     if _length(units) != len(times):
@@ -203,7 +210,7 @@ def _leaves(value: Any, place: str, where: str) -> Iterator[tuple[str, np.ndarra
     if isinstance(value, list):
         for i, cell in enumerate(value, 1):
             yield from _leaves(cell, f"{place}{{{i}}}", where)
-    elif _is_vector(value):
+    elif _is_vector(value) and not matrices.is_counts(value):
         yield place, value.ravel(), None
     elif isinstance(value, dict) and len(found := headers.best(list(value), "time")) == 1:
         scalars = {k: v for k, v in value.items() if isinstance(v, np.ndarray) and not v.ndim}
@@ -212,8 +219,8 @@ def _leaves(value: Any, place: str, where: str) -> Iterator[tuple[str, np.ndarra
             yield at, times, scalars
     else:
         raise ValueError(
-            f"In {where}, {place} is {_described(value)}. Each unit must be a vector of times, or "
-            'a struct with one in a field named "time".'
+            f"In {where}, {place} is {_described(value)}. Each unit must be a vector of times (not "
+            'of counts), or a struct with one in a field named "time".'
         )
 
 
