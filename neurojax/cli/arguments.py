@@ -74,8 +74,8 @@ def _number(kind: type, sound: Callable[[float], bool], what: str) -> Callable[[
 
 
 _POSITIVE = _number(float, lambda x: 0 < x < math.inf, "a positive number")
-_SECONDS = {"type": _POSITIVE, "metavar": "SECONDS"}
-_WHOLE = {"type": _number(int, lambda n: n >= 0, "a whole number"), "metavar": "N"}
+_SECONDS: dict[str, Any] = {"type": _POSITIVE, "metavar": "SECONDS"}
+_WHOLE: dict[str, Any] = {"type": _number(int, lambda n: n >= 0, "a whole number"), "metavar": "N"}
 _UNITS = ["s", "ms", "us"]
 
 

@@ -34,7 +34,7 @@ def tables(options: argparse.Namespace) -> list[Path]:
 
 def recording(options: argparse.Namespace) -> Recording:
     """The units and the time that were asked for."""
-    rec = read(options.file, **{"dt": DT} | _arguments(given(options)))
+    rec = read(options.file, **_arguments({"dt": DT} | given(options)))
     if not options.least_spikes:
         return rec
     kept = rec.spike_counts >= options.least_spikes

@@ -149,7 +149,7 @@ def _faults(evidence: Evidence) -> Iterator[Finding]:
         "Duplicated spikes",
         "Far too many spikes fall within 0.5 ms of another unit's, so the sorter has probably "
         "counted them twice. Coupling between the two is then an artefact.",
-        twins.any(axis=1),
+        twins.sum(axis=1) > 0,
         lambda n: f"It shares spikes with {listing(fit.recording.units['unit'][twins[n]])}.",
     )
     loose = fit.solution.identification.unbounded & ~fit.solution.idle[:, None]

@@ -1,7 +1,7 @@
 """Plots as data: each `Panel` holds every neuron's numbers, and the page draws one on demand."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +44,7 @@ class Panel:
     values: Curves
     lower: Curves | None = None
     upper: Curves | None = None
+    _: KW_ONLY
     marks: tuple[Literal["line", "bars", "dots", "image"], ...] = ("line",)
     names: list[str] = field(default_factory=list)
     which: Int[np.ndarray, "neuron series"] | None = None

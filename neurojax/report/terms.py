@@ -63,6 +63,10 @@ def _drawer(evidence: Evidence, term: FrozenTerm) -> Any:
     return _field if source.width == 2 and not several else _weights
 
 
+def _event(evidence: Evidence) -> str:
+    return "spike" if evidence.counts else "response"
+
+
 def _labels(source: Source | None) -> list[str]:
     """Of a signal's levels or channels."""
     if source is None or (source.width == 1 and not source.levels):
@@ -90,7 +94,10 @@ def _filters(evidence: Evidence, term: FrozenTerm) -> Panel:
     kept, short = spread(len(lags), _POINTS, log), np.abs(lags).max() < 2
     title, caption = f"Filter: {term.name}", "The effect of one unit of the signal in one bin."
     if term.role == "own":
-        title, caption = term.name.capitalize(), "The effect of the neuron's own spike."
+        title, caption = (
+            term.name.capitalize(),
+            f"The effect of the neuron's own {_event(evidence)}.",
+        )
     if ranked:
         caption += f" These are the {most} largest of {len(names)}."
     panel = Panel(
@@ -109,14 +116,15 @@ def _filters(evidence: Evidence, term: FrozenTerm) -> Panel:
 
 def _as_inputs(evidence: Evidence, term: FrozenTerm, panel: Panel) -> Panel:
     ids, found = evidence.fit.recording.units["unit"], evidence.connections(term.name)
-    notes = found and [
+    notes = [
         f"Significant inputs, at a false-discovery rate of 5%: {listing(ids[row]) or 'none'}."
-        for row in found.significant
+        for row in (found.significant if found else ())
     ]
     return replace(
         panel,
         title="Strongest inputs" + f": {term.name}" * (term.name != "coupling"),
-        caption="The effect of another unit's spike." + (_BANDS if found else _UNTESTED),
+        caption=f"The effect of another unit's {_event(evidence)}."
+        + (_BANDS if found else _UNTESTED),
         links=[index % len(ids) for index in range(len(panel.names))],
         notes=notes,
     )

@@ -5,7 +5,9 @@ const MOST_ROWS = 1000; // at once, so that a whole probe still sorts in a blink
 const named = (pattern) => Object.keys(columns).filter((name) => !report.metadata.includes(name) && pattern.test(name));
 const [trainingScore, heldOutScore] = named(/^(training|held_out)_bits/);
 const score = heldOutScore ?? trainingScore;
-const telling = report.metadata.filter((name) => new Set(columns[name]).size > 1);
+// The metadata that vary, and repeat no other column.
+const texts = report.metadata.map((name) => JSON.stringify(columns[name]));
+const telling = report.metadata.filter((name, i) => new Set(columns[name]).size > 1 && texts.indexOf(texts[i]) === i);
 const listed = ["unit", "verdict", ...named(/^rate_hz$/), score, ...named(/^ks$/), ...telling, "findings"];
 const VERDICTS = ["good", "check", "poor", "too few spikes", "not fitted"];
 const withVerdict = (verdict) => everyone.filter((n) => columns.verdict[n] === verdict);

@@ -14,7 +14,6 @@ function seriesOf(panel, neuron) {
     .map((row, i) => ({
       at, edges: edgesOf(at, panel.x.log), values: row, lower: lower?.[i], upper: upper?.[i],
       index: panel.which ? unpack(panel.which)[neuron * values.length + i] : i,
-      faint: values.length > 2,
       mark: panel.marks[i] ?? panel.marks.at(-1),
       colour: paired ? [OBSERVED, COLOURS[0]][i] : COLOURS[i % COLOURS.length],
     }))
@@ -22,16 +21,26 @@ function seriesOf(panel, neuron) {
 }
 
 function drawSeries(panel, all, canvas, legend) {
-  const [{ at, edges }] = all;
-  const xRange = extent(panel.marks[0] === "line" ? at : edges, panel.x);
-  const level = typeof panel.guide === "number" ? [panel.guide] : [];
-  const heights = all.flatMap((series) => series.values).concat(level);
-  // Where there were no data, a rate's band may be huge. It runs off the plot, or the curve would be flat.
-  const ceiling = panel.y.span ? 3 * extent(heights, panel.y)[1] : Infinity;
-  const bands = all.flatMap((series) => (series.lower ? [...series.lower, ...series.upper] : []));
-  const yRange = extent([...heights, ...bands.map((value) => Math.min(value, ceiling))], panel.y, 0.05);
-  for (const series of all) series.upper &&= series.upper.map((value) => Math.min(value, yRange[1]));
-  const axes = frame(canvas, panel.x, xRange, panel.y, yRange);
+  let across = panel.x;
+  if (all[0].at.length === 1 && panel.which) {
+    // Filters of one lag are dots, side by side.
+    across = { ...panel.x, names: [format(all[0].at[0])] };
+    const place = (i) => ({ at: [(i + 1) / (all.length + 1) - 0.5], edges: [-0.5, 0.5], mark: "dots" });
+    all = all.map((series, i) => ({ ...series, ...place(i) }));
+  }
+  // A rate's band, or a model's rate, may be huge. It stops at the top, or all else would be flat.
+  const trusted = panel.marks[0] === "bars" ? all[0].values : all.flatMap((series) => series.values);
+  const ceiling = panel.y.span ? 4 * extent(trusted, panel.y)[1] : Infinity;
+  const under = (top) => (value) => Math.min(value, top);
+  const heights = all.flatMap(({ values, lower, upper }) => values.concat(lower ?? [], upper ?? []));
+  if (typeof panel.guide === "number") heights.push(panel.guide);
+  const yRange = extent(heights.map(under(ceiling)), panel.y, 0.05);
+  for (const series of all) {
+    for (const part of ["values", "upper"]) series[part] &&= series[part].map(under(yRange[1]));
+    series.faint = all.length > 2;
+  }
+  const xRange = extent(all[0].mark === "line" ? all[0].at : all[0].edges, across);
+  const axes = frame(canvas, across, xRange, panel.y, yRange);
   if (panel.shade) {
     const [x, end] = panel.shade.map((time) => Math.min(axes.x(time), axes.right));
     axes.add(svg("rect", { class: "shade", x, y: axes.top, width: Math.max(end - x, 0), height: axes.bottom - axes.top }));
@@ -44,6 +53,7 @@ function drawSeries(panel, all, canvas, legend) {
       const name = panel.names[index];
       return key(colour, panel.links ? link(name, () => choose(panel.links[index])) : name);
     }),
+    heights.some((value) => value > yRange[1]) && html("span", { class: "quiet" }, "cut off at the top"),
     panel.shade && key("#f0dda6", "held out"),
   ]);
 }

@@ -33,7 +33,7 @@ function drawFindings() {
 
 /** A dot for each neuron. A few wild values are drawn at the edge, so as not to squash the rest. */
 function scatter(title, caption, across, up, where) {
-  const draw = (canvas) => {
+  const draw = (canvas, legend) => {
     const known = everyone.filter((n) => columns[up][n] !== null && columns[across][n] !== null);
     const axis = (name) => ({ label: heading(name), log: /^rate_hz$|_spikes$/.test(name), span: name === "ks" ? [0, 0] : null });
     const [xAxis, yAxis] = [axis(across), axis(up)];
@@ -44,13 +44,15 @@ function scatter(title, caption, across, up, where) {
       const reach = axis(name).log ? Infinity : 3 * (high - low);
       return shown.map((n) => Math.min(Math.max(columns[name][n], low - reach), high + reach));
     });
-    const also = (values, others) => (where === "diagonal" ? [...values, ...others] : values);
+    const moved = shown.map((n, i) => xs[i] !== columns[across][n] || ys[i] !== columns[up][n]);
+    if (moved.includes(true)) legend.append(html("span", { class: "quiet" }, "○ lies beyond the axes"));
+    const also = (values, others) => (where === "diagonal" ? [...values, ...others, 0] : values);
     const yRange = extent(where === 0 ? [...ys, 0] : also(ys, xs), yAxis, 0.06);
     const axes = frame(canvas, xAxis, extent(also(xs, ys), xAxis, 0.06), yAxis, yRange);
     axes.add(guide(axes, where), shown.map((n, i) => svg(
       "circle",
       {
-        class: n === view.chosen ? "pick chosen" : "pick", "data-neuron": n, "data-verdict": columns.verdict[n],
+        class: moved[i] ? "pick beyond" : "pick", "data-neuron": n, "data-verdict": columns.verdict[n],
         cx: axes.x(xs[i]), cy: axes.y(ys[i]), r: shown.length > 60 ? 3 : 5, click: () => visit("All neurons", n),
       },
       svg("title", {}, `Unit ${columns.unit[n]}: ${format(columns[up][n])}`),
@@ -85,6 +87,7 @@ function matrix({ name, values, block, limit, label }) {
 }
 
 function drawPopulation() {
+  if (everyone.length === 1) return;
   const [spikes] = named(/_spikes$/).slice(-1);
   figures("population", [
     spikes && scatter("Score against rate", "Above the line, the model beats a constant rate. Click a neuron to see it.", "rate_hz", score, 0),
