@@ -10,6 +10,7 @@ import pandas as pd
 import pynwb
 import pytest
 from pynwb.behavior import CompassDirection, Position
+from pynwb.misc import IntervalSeries
 from scipy.io import savemat
 from scipy.sparse import csc_array
 
@@ -172,10 +173,15 @@ def test_nwb_epochs_and_no_units(tmp_path):
         nj.read(saved(session(), tmp_path / "raw.nwb"), dt=1)
     file = session()
     file.add_unit(spike_times=[0.5, 2.5, 3.5])
+    file.add_acquisition(IntervalSeries(name="on", data=[1, -1], timestamps=[1.0, 2.0]))
+    flashes = {"data": [1, 1], "timestamps": [0.1, 0.2], "continuity": "instantaneous"}
+    file.add_stimulus(pynwb.TimeSeries(name="on", unit="flash", **flashes))
     file.add_epoch(2.0, 3.0, ["run", "dark"])
     file.add_epoch(0.0, 2.0, ["sleep"])
     rec = nj.read(saved(file, tmp_path / "epochs.nwb"), dt=1)
     assert rec.signal("tags").tolist() == ["sleep", "sleep", "run, dark"]
+    assert rec.signal("acquisition/on").tolist() == [0, 1, 0]
+    assert rec.signal("presentation/on").tolist() == [2, 0, 0]
     assert rec.left_out["outside the epochs"] == 1
 
 
@@ -306,6 +312,7 @@ def test_pickles_and_huge_arrays_are_not_loaded(tmp_path):
         nj.read(tmp_path / "a.npy", dt=1)
 
 
+@pytest.mark.slow
 def test_readers_libraries_are_imported_lazily():
     heavy = "{'pandas', 'h5py', 'scipy.io', 'pynwb', 'pynapple', 'neo'}"
     subprocess.run(

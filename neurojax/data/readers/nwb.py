@@ -14,7 +14,7 @@ import numpy as np
 from neurojax.data.limits import within_limit
 from neurojax.data.readers.contents import Contents, Intervals, Pairs, parsing, scalar_columns
 from neurojax.data.readers.intervals import merged, without
-from neurojax.data.signals import Signal
+from neurojax.data.signals import Events, Signal
 from neurojax.extras import optional
 from neurojax.messages import listing
 
@@ -39,8 +39,10 @@ def open_nwb(path: Path) -> Iterator[Contents]:
     with contextlib.ExitStack() as stack:
         with parsing(path, _KIND), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the versions of the schema
-            file = stack.enter_context(pynwb.NWBHDF5IO(str(path), "r")).read()
-        series = _named([x for x in file.objects.values() if isinstance(x, pynwb.TimeSeries)])
+            io = stack.enter_context(pynwb.NWBHDF5IO(str(path), "r"))
+            file = io.read()
+        found = [x for x in file.objects.values() if isinstance(x, pynwb.TimeSeries)]
+        series = _named({io.manager.get_builder(each).path: each for each in found})
         units = _units(file, pynwb, path)
         within_limit(len(units), "units", path)
         within_limit(len(units.spike_times.data), "spikes", path)
@@ -121,18 +123,13 @@ def _intervals(table: Any) -> Intervals:
     return Intervals(np.c_[columns.pop("start_time"), columns.pop("stop_time")], columns)
 
 
-def _named(series: list[Any]) -> dict[str, Any]:
-    """By name; where names clash, by `container/name`."""
-
-    def name(each: Any, depth: int) -> str:
-        inside = depth and each.parent is not None
-        return f"{name(each.parent, depth - 1)}/{each.name}" if inside else each.name
-
-    named: dict[str, Any] = {}
-    for depth in range(5):
-        uses = Counter(name(each, depth) for each in series)
-        named |= {name(each, depth): each for each in series if uses[name(each, depth)] == 1}
-        series = [each for each in series if uses[name(each, depth)] > 1]
+def _named(series: dict[str, Any]) -> dict[str, Any]:
+    """From their paths in the file, by the shortest end of each that is no other's."""
+    ends = {
+        path: [path.split("/", n)[-1] for n in range(path.count("/"), -1, -1)] for path in series
+    }
+    uses = Counter(end for each in ends.values() for end in each)
+    named = {next(end for end in ends[path] if uses[end] == 1): x for path, x in series.items()}
     return dict(sorted(named.items()))
 
 
@@ -142,12 +139,13 @@ def _is_behaviour(series: Any) -> bool:
     return small and not _NOT_BEHAVIOUR & {kind.__name__ for kind in type(series).__mro__}
 
 
-def _signal(series: Any, path: Path) -> Signal:
+def _signal(series: Any, path: Path) -> Signal | Events:
     """In the series' own unit, with its conversion and offset applied."""
     within_limit(math.prod(series.data.shape), "values in one array", f"{path}: {series.name}")
     with parsing(path, _KIND):
         values = np.asarray(series.data[:])
-        scale = np.asarray(getattr(series, "channel_conversion", None) or 1.0) * series.conversion
+        gains = getattr(series, "channel_conversion", None)
+        scale = series.conversion * (1.0 if gains is None else np.asarray(gains, np.float64))
         if values.dtype.kind in "iuf" and (np.any(scale != 1) or series.offset):
             values = values.astype(np.float64) * scale + series.offset
         if series.timestamps is None:
@@ -158,7 +156,10 @@ def _signal(series: Any, path: Path) -> Signal:
     if len(times) == len(values) and (timed := np.isfinite(times)).any():
         times, values = times[timed], values[timed]
     if type(series).__name__ == "IntervalSeries":  # positive at each start, negative at each stop
-        return Signal(times, values > 0, max_gap=np.inf)
+        before = times.min(initial=0) - 1
+        return Signal(np.r_[before, times], np.r_[False, values > 0], max_gap=np.inf)
+    if getattr(series, "continuity", None) == "instantaneous" and len(np.unique(values)) == 1:
+        return Events(times)
     if getattr(series, "continuity", None) == "step":
         return Signal(times, values, "frames", max_gap=np.inf)
     return Signal(times, values, period=_period(series.unit, values))
