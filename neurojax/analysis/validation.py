@@ -94,14 +94,13 @@ def cross_validate(
         )
     if folding.by_cross_validation(problem):  # each fold needs folds of its own
         each = [labels == fold for fold in range(labels.max() + 1)]
-        fits = [fit_problem(model, rec, problem.only(~test), memory) for test in each]
-        solutions, params = [fit.solution for fit in fits], [fit.params for fit in fits]
+        solutions = [fit_problem(model, rec, problem.only(~test), memory).solution for test in each]
     else:
         with solving(memory) as device:
             batch = folding.Folds(problem, labels, device)
             solutions = batch.solve(batch.solver.solve(rough=True) * int(labels.max() + 1))
-        params = batch.params(solutions)
-    scores = folding.held_out_scores(problem, labels, params, solutions)
+    params = [solution.params(problem.layout) for solution in solutions]
+    scores = folding.held_out_scores(problem, labels, solutions)
     status = np.array([solution.status for solution in solutions])
     reports.warn_if_short(rec.unit_ids, status)
     reports.warn_if_unbounded_in_folds(rec.unit_ids, solutions)

@@ -23,7 +23,6 @@ from neurojax.fitting.device import (
     total_over,
 )
 from neurojax.fitting.solver.renewal import intervals_of
-from neurojax.fitting.solver.solve import Solution
 from neurojax.fitting.solver.survey import Totals
 from neurojax.model import problem as problems
 from neurojax.model.binding import power_of_two, spread_chunks
@@ -57,19 +56,6 @@ class Deviances(NamedTuple):
     constant: Float[Any, " neuron"]
 
 
-def parameters(problem: Problem, solution: Solution) -> Params:
-    """The weights by name, and the family's own parameters at their best for them."""
-    params, family, totals = (
-        problem.layout.unpack(solution.weights.copy()),
-        problem.family,
-        solution.totals,
-    )
-    if family.searched or not family.extra_parameters:
-        return params | {name: values.copy() for name, values in solution.extra.items()}
-    loss = _total(problem, params, _loss)
-    return params | family.best_extra(loss, totals.n_bins, totals.sum_of_squares)
-
-
 def scores(problem: Problem, params: Params, training: Totals) -> Scores:
     """The log-likelihood of the fit, and that of a constant at the training mean."""
     mean, extra = _constant(problem.family, training)
@@ -97,10 +83,6 @@ def deviances(problem: Problem, params: Params, training: Totals) -> Deviances:
 
 def _constant(family: Family, totals: Totals) -> tuple[Any, Params]:
     return family.constant(totals.response, totals.sum_of_squares, totals.n_bins, totals.attempts)
-
-
-def _loss(family: Family, rows: Chunk, predictor: Array, extra: Params) -> Array:
-    return -where_scored(rows, family.kernel, predictor).sum()
 
 
 def _scores(
@@ -133,14 +115,15 @@ def _total(problem: Problem, params: Params, function: Any, *per_neuron: Any) ->
     busy = np.flatnonzero(np.asarray(problem.design.scored).any(axis=1))
     first, last = busy[[0, -1]] if busy.size else (0, 0)
     design, step = changed(problem.design, n_chunks=np.int32(last + 1)), Device.default().threads
-    parts = [Part(design, np.int32(first + i), step) for i in range(min(step, last + 1 - first))]
     with exact_arithmetic():
+        design = jax.device_put(design)  # once, for all the parts
+        parts = [Part(design, np.int32(i), step) for i in range(first, min(first + step, last + 1))]
         return total_over(parts, _sum, problem.family, params, function, per_neuron)
 
 
 @partial(optimized, static_argnums=3)
 def _sum(part: Any, family: Family, params: Params, function: Any, per_neuron: Any) -> Any:
-    extra = {name: params[name] for name in family.extra_parameters if name in params}
+    extra = {name: params[name] for name in family.extra_parameters}
     _, of_chunk = each_neuron(
         part.whole, family, params, partial(function, family), extra, *per_neuron
     )

@@ -12,7 +12,7 @@ from neurojax.fitting.device import Device
 from neurojax.fitting.evaluation import Scores
 from neurojax.fitting.solver.journal import EVERYONE, Scope
 from neurojax.fitting.solver.solve import Solution, Solver, Variant
-from neurojax.model.problem import Params, Problem
+from neurojax.model.problem import Problem
 
 MAX_FOLDS = 100
 _FOLDS = 5
@@ -60,7 +60,6 @@ class Folds:
         device: Device,
         scope: Scope = EVERYONE,
     ) -> None:
-        self.problem, self.labels = problem, labels
         design = replace(problem.design, labels=problem.by_row(labels.astype(np.int8)))
         segments, n_folds = problem.segments, labels.max() + 1
         if segments is not None:
@@ -78,24 +77,18 @@ class Folds:
             [Variant(k, None, strengths, near) for k, near in enumerate(starts)]
         )
 
-    def params(self, solutions: list[Solution]) -> list[Params]:
-        """Each solution's, by name."""
-        trains = (self.problem.only(self.labels != fold) for fold in range(len(solutions)))
-        return list(map(evaluation.parameters, trains, solutions))
-
 
 def held_out_scores(
     problem: Problem,
     labels: Int[np.ndarray, " time"],
-    params: list[Params],
     solutions: list[Solution],
 ) -> Scores:
     """Of each fit on its own fold, as `(fold, neuron)`; NaN where training saw no bin."""
-    each = [
-        evaluation.scores(problem.only(labels == fold), params[fold], solution.totals)
-        for fold, solution in enumerate(solutions)
+    by_fold = [
+        evaluation.scores(problem.only(labels == fold), each.params(problem.layout), each.totals)
+        for fold, each in enumerate(solutions)
     ]
-    scores = Scores(*map(np.stack, zip(*each, strict=True)))
+    scores = Scores(*map(np.stack, zip(*by_fold, strict=True)))
     scores.log_likelihood[~np.array([s.fitted for s in solutions])] = np.nan
     return scores
 
@@ -129,7 +122,7 @@ def choose_sparse(
             going = waited < _PATIENCE
             strengths[going, layout.place(name)] = trial = share * critical[name][going]
             solutions = folds.solve(solutions, strengths)
-            scores = held_out_scores(problem, labels, folds.params(solutions), solutions)
+            scores = held_out_scores(problem, labels, solutions)
             score = np.nansum(scores.log_likelihood, axis=0)
             better = going & (score > best + 0.01)
             best[better], chosen[better] = score[better], trial[better[going]]

@@ -71,10 +71,7 @@ class Fit:
     @cached_property
     def params(self) -> dict[str, Any]:
         """Each term's weights, by name, in the user's units; and the family's own parameters."""
-        params, skipped = (
-            evaluation.parameters(self.problem, self.solution),
-            self.status == "skipped",
-        )
+        params, skipped = self.solution.params(self.layout), self.status == "skipped"
         if not skipped.any():
             return params
         return jax.tree.map(lambda x: np.where(skipped, np.nan, x.T).T, params)

@@ -74,11 +74,11 @@ def stream(
         return padded.reshape(capacity, chunk)
 
     def by_bin(values: np.ndarray) -> Any:
-        padded = np.zeros((length, values.shape[1]), values.dtype)
+        padded = _aligned_zeros((length, values.shape[1]), values.dtype)
         needed = values[max(origin, 0) : rec.span.stop + ahead]
-        padded[max(-origin, 0) :][: len(needed)] = needed
+        (filled := padded[max(-origin, 0) :][: len(needed)])[:] = needed
         if padded.dtype.kind == "f":
-            padded[np.isnan(padded)] = 0
+            filled[np.isnan(filled)] = 0
         return padded
 
     blocks = Blocks(*map(by_block, (start, rec.bins.edges[epoch], rec.bins.edges[epoch + 1])))
@@ -105,6 +105,12 @@ def stream(
         small_counts=bool(rec.store.most < 256),
     )
     return design, rows
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    """JAX uses an array on the CPU without a copy, if it starts at a multiple of 64 bytes."""
+    room = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
 def numbers_a_bin(layout: Layout) -> int:

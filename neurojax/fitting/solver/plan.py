@@ -102,6 +102,9 @@ class Planner:
         self.n_neurons, self.n_own, self.size = n_tasks, layout.n_own, layout.size
         self.slices, self.learns = layout.slices, bool(layout.learned)
         self.n_chunks, self.chunk, self.n_rows = n_chunks, chunk, n_chunks * chunk
+        self.quadratic = (
+            not counts and problem.family.link_name == "identity"
+        )  # one Hessian for all
         self.device, self.n_shared = device, layout.n_shared
         self.prefixes = list(accumulate((term.size for term in layout.shared[:-1]), initial=0))
         self.dense_cost = self.pass_cost = self.n_rows * (4.0 * self.size + _ELEMENTWISE)
@@ -135,7 +138,12 @@ class Planner:
 
         price = self._passes_for(sampled)
         own = partial(first, sampled, tolerance=1e-4, passes=60, memory=8, doubts=weak.any())
-        if price <= 4:
+        # Small batches would each read the whole design.
+        if (
+            price <= 4
+            and not self.quadratic
+            and own().refresh_batches[0] >= min(self.n_neurons, 32)
+        ):
             return [own(interval=3), exact]
         stragglers = own(few=True, interval=max(price / 4, 3), takes_doubtful=weak_rest)
         shared = partial(first, thinned, caution=1 / 6, memory=16, growth=1.4)
@@ -213,6 +221,8 @@ class Planner:
 
     def surveyed_rows(self) -> int:
         """The bins of each chunk that go into the shared metric: up to half a pass's worth."""
+        if self.quadratic and self.size < 6 * self.n_neurons:  # all, to save more passes than that
+            return self.chunk
         affordable = min(self.n_neurons * self.n_rows / self.size, 100 * self.size)
         return self._per_chunk(max(20 * self.size, affordable, 4096))
 

@@ -23,7 +23,8 @@ from neurojax.fitting.solver.plan import Planner
 from neurojax.fitting.solver.run import Run
 from neurojax.fitting.solver.shared import Population, mean_gram
 from neurojax.fitting.solver.survey import Survey, Totals, survey
-from neurojax.model.problem import Problem
+from neurojax.model.layout import Layout
+from neurojax.model.problem import Params, Problem
 from neurojax.model.streaming import Standardization
 
 
@@ -34,7 +35,7 @@ class Solution:
     Attributes:
         position: The weights in the solver's `units`.
         strengths: As from `Layout.strengths`.
-        extra: The family's parameter that was searched for, if it has one.
+        extra: The family's own parameters.
     """
 
     weights: Float[np.ndarray, "neuron weight"]
@@ -47,6 +48,11 @@ class Solution:
     strengths: Float[np.ndarray, "neuron term"]
     yardsticks: start.Yardsticks
     extra: dict[str, Float[np.ndarray, " neuron"]]
+
+    def params(self, layout: Layout) -> Params:
+        """The weights by name, and the family's own parameters."""
+        extra = {name: values.copy() for name, values in self.extra.items()}
+        return layout.unpack(self.weights.copy()) | extra
 
     @property
     def idle(self) -> Bool[np.ndarray, " neuron"]:
@@ -168,11 +174,12 @@ class Solver:
             run.recede(),
         )
         solutions, n = [], self.layout.n_neurons
+        extra = task.target.extra or ({} if rough else self._best_extra(outcome, task, ~skipped))
         for i, (totals, identification) in enumerate(zip(surveys, found, strict=True)):
             rows = np.s_[i * n : (i + 1) * n]
             receding = {t % n: d for t, d in directions.items() if t // n == i}
             identification = identification.with_receding(receding, units)
-            position, extra = outcome.weights[rows], task.target.extra or {}
+            position = outcome.weights[rows]
             solutions.append(
                 Solution(
                     weights=identification.centred(units.to_user(position)),
@@ -208,6 +215,15 @@ class Solver:
         inputs = weights, tasks.target, np.flatnonzero(which), sizes
         return passes.in_batches(passes.evaluate, losses, *inputs)
 
+    def _best_extra(self, outcome: Outcome, tasks: Task, which: np.ndarray) -> dict[str, Any]:
+        """The family's parameters that have a closed form."""
+        if not self.family.extra_parameters:
+            return {}
+        losses = np.zeros(len(which))
+        for batch, loss in self._evaluate(outcome.weights, tasks, which):
+            losses[batch] = loss.value
+        return self.family.best_extra(losses, tasks.n_bins, tasks.sum_of_squares)
+
     def _try(self, guess: np.ndarray, tasks: Task, outcome: Outcome) -> None:
         """Start from a guess wherever it fits the data better than the plain start."""
         running = outcome.status == Status.RUNNING
@@ -237,8 +253,8 @@ class Solver:
     def _tasks(self, variant: Variant, totals: Survey, found: Identification) -> Task:
         n, near, name = self.layout.n_neurons, variant.start, self.family.searched
         held_out = np.full(n, variant.held_out, np.int32) if len(self.by_fold) > 1 else None
-        extra = near.extra if near else {name: np.zeros(n)} if name else None
-        target = Target(np.arange(n, dtype=np.int32), held_out, extra or None)
+        extra = {name: near.extra[name] if near else np.zeros(n)} if name else None
+        target = Target(np.arange(n, dtype=np.int32), held_out, extra)
         usual = near.strengths if near else self.yardsticks.starting(self.layout)
         strengths = usual if variant.strengths is None else variant.strengths
         return Task(target, found.free, strengths, totals.n_bins, totals.sum_of_squares)

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from neurojax.core import metric, proximal
 from neurojax.core.metric import OwnMetric
 from neurojax.core.module import Module
-from neurojax.core.objective import Loss, Objective
+from neurojax.core.objective import Evaluation, Loss, Objective, Target
 from neurojax.core.quasi_newton import Status, conclude, initial_state, judge, quasi_newton
 from neurojax.fitting.device import compiled
 
@@ -140,7 +140,7 @@ class OptaxStepper(Module):
             # A pass gives the gradient itself; nothing can be differentiated through its loop.
             weights = weights_at(position)
             fixed = jax.lax.stop_gradient(weights)
-            loss = self.loss.evaluate(fixed, objective.task.target)
+            loss = _evaluate(self.loss, fixed, objective.task.target)
             value, gradient = objective.evaluate(fixed, loss)
             return (value + jnp.nan_to_num(gradient) @ (weights - fixed)) / curvature
 
@@ -162,6 +162,19 @@ class OptaxStepper(Module):
         best, value = jax.tree.map(partial(jnp.where, improved), point[:2], state[:2])
         state = OptaxState(best, value, status, inner, position, state.origin, frame)
         return weights_at(position), state
+
+
+@jax.custom_batching.custom_vmap
+def _evaluate(loss: Loss, weights: Float[Array, " weight"], target: Target) -> Evaluation:
+    return loss.evaluate(weights, target)
+
+
+@_evaluate.def_vmap
+def _on_one_design(n: int, batched: list[Any], loss: Loss, *task: Any) -> tuple[Evaluation, Any]:
+    """A line search has branches, and `vmap` gives those a copy of the design for each neuron."""
+    loss = jax.tree.map(lambda array, copied: array[0] if copied else array, loss, batched[0])
+    axes = jax.tree.map(lambda each: 0 if each else None, tuple(batched[1:]))
+    return jax.vmap(loss.evaluate, axes, axis_size=n)(*task), Evaluation(True, True)
 
 
 @partial(compiled, static_argnums=0)
