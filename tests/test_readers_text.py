@@ -46,6 +46,7 @@ FORMS = {
     "synonyms": "Cluster ID,spikeTime\n" + ROWS,
     "empty rows": PLAIN.replace("\n", "\n\n,\n  \n"),
     "empty columns": "".join(f",{line},\n" for line in PLAIN.split()),
+    "trailing tabs": PLAIN.replace(",", "\t").replace("\n", "\t\t\n"),
     "comments": "# day 1, rat 2\n" + PLAIN.replace("2,", "# lost, briefly\n2,") + "# end",
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in PLAIN.split()),
     "total": PLAIN + "Total,1236.253\n",

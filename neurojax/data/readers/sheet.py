@@ -17,6 +17,7 @@ from neurojax.messages import listing, warn
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MISSING = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
 _MOST_LABELS = 32  # distinct numbers in a column that may also have words, such as "catch"
+_SLIP = "^#| [0-9]|[0-9] |[\uff10-\uff19]"  # a spreadsheet's error, a remark, or full-width digits
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 
 
@@ -146,7 +147,7 @@ class Sheet:
         odd = ~(numeric | missing)
         if numeric.sum() > odd.sum() and text[numeric].nunique() > _MOST_LABELS:
             raise self.fault(name, odd, "is among numbers. Correct it, or empty the cell.")
-        if numeric.sum() > odd.sum() and (odd := odd & text.str.contains(r"^#|[ ]\d|\d[ ]")).any():
+        if numeric.sum() > odd.sum() and (odd := odd & text.str.contains(_SLIP)).any():
             warn(str(self.fault(name, odd, "is not a number, so the column is read as labels.")))
         labels = cells.astype("string").str.strip().fillna("nan").to_numpy(str)
         self._warn_of_twins(name, labels)

@@ -74,7 +74,7 @@ def read_sheet(
     separator, first, names = _named_layout(head, is_known) or _bare_layout(head, dialect, path)
     labels = [str(i) for i, name in enumerate(names) if is_label(name)] + list(map(str, places))
     body = _uncommented(text[sum(map(len, head[:first])) + first :], separator, "0" in labels)
-    widths = (len(line.split(separator.strip() or None)) for line in _head(body))
+    widths = (len(line.split(None if separator == " " else separator)) for line in _head(body))
     width = max(len(names), *widths, 1)
     within_limit(width, "columns", path)
     version = tuple(map(int, pandas.__version__.split(".")[:2]))
