@@ -16,6 +16,7 @@ from neurojax.core.curvature import SampledGram, SummedGram
 from neurojax.core.objective import Loss, Target
 from neurojax.core.quasi_newton import Status
 from neurojax.fitting.device import Device
+from neurojax.fitting.solver import descent
 
 
 def assert_at_optimum(result, most=25):
@@ -176,3 +177,17 @@ def test_refits_of_unequal_length_compile_little_and_keep_nothing():
 def test_bad_memory(memory):
     with pytest.raises(ValueError, match="2GB"):
         fit(None, binned(np.ones(9)), memory=memory)
+
+
+def test_a_line_search_keeps_one_copy_of_the_design(monkeypatch):
+    sizes, step = [], descent._step
+
+    def measured(*arguments):
+        sizes.append(step.lower(*arguments).compile().memory_analysis().temp_size_in_bytes)
+        return step(*arguments)
+
+    monkeypatch.setattr(descent, "_step", measured)
+    counts, x = tuned(16_000, 200)
+    result = fit(nj.Linear("x"), binned(counts, x=x), optimizer=optax.lbfgs())
+    assert result.log_likelihood()[0] == pytest.approx(glm(counts[:, 0], x).llf, abs=0.01)
+    assert max(sizes) < 20 * counts.size  # a copy for each neuron would be 200 times

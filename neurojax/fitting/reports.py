@@ -95,7 +95,7 @@ def summary(fit: "Fit", most: int) -> str:
     lines = [
         _title(fit),
         "",
-        *aligned(_terms(fit).cells()),
+        *aligned(terms(fit).cells()),
         "",
         *aligned(_neurons(fit).cells(most)),
     ]
@@ -105,7 +105,7 @@ def summary(fit: "Fit", most: int) -> str:
 
 def as_html(fit: "Fit") -> str:
     """The same, for a notebook."""
-    tables = _terms(fit)._repr_html_() + _neurons(fit)._repr_html_(20)
+    tables = terms(fit)._repr_html_() + _neurons(fit)._repr_html_(20)
     remarks = "".join(f"<p>{escape(remark)}</p>" for remark in _remarks(fit))
     return f"<p><b>{escape(_title(fit))}</b></p>{tables}{remarks}"
 
@@ -119,7 +119,8 @@ def _title(fit: "Fit") -> str:
     return f"{title}: {size}; {statuses}"
 
 
-def _terms(fit: "Fit") -> Table:
+def terms(fit: "Fit") -> Table:
+    """Each one's name, kind, shape and penalty, as text."""
     rows = [["intercept", "", "1", ""]] * fit.model.intercept
     for spec, term in zip(fit.model.terms, fit.layout.terms, strict=False):  # a link has no spec
         kind = type(spec).__name__ + (f" by {spec.by}" if spec.by else "")
