@@ -472,7 +472,8 @@ def test_a_grid_is_the_same_in_any_form():
         ({"rec": binned(np.full((50, 4), 0.5))}, "needs counts"),
     ],
 )
-def test_bad_arguments_are_named(gappy, options, message):
+def test_bad_arguments_are_named(gappy, options, message, monkeypatch):
+    monkeypatch.setattr("neurojax.fitting.device._host_memory", lambda: 4 * 2**30)
     with pytest.raises(ValueError, match=message):
         decode.bayes(gappy, **{"rec": gappy.recording} | options)
 

@@ -75,6 +75,13 @@ def for_each_neuron(function):
     return lambda p: [function(p.responses[1] < 180, column) for column in p.responses[0].T]
 
 
+def their_information(p):
+    """Of one neuron, with the 100 shuffles that the correction and the p-value take."""
+    labels, column = p.responses[1] < 180, p.responses[0][:, 0]
+    shuffled = (p.rng.permutation(labels) for _ in range(100))
+    return [metrics.mutual_info_score(each, column) for each in (labels, *shuffled)]
+
+
 def pynapple(ours, theirs):
     return Job(ours, "pynapple", theirs)
 
@@ -111,7 +118,9 @@ JOBS = {
     ),
     "describe.cross_correlogram": pynapple(
         lambda p: describe.cross_correlogram(p.rec, 0.05, DT),
-        lambda p: p.n_neurons > 1 and nap.compute_crosscorrelogram(group(p), DT, 0.05),
+        lambda p: nap.compute_crosscorrelogram(
+            group(p) if p.n_neurons > 1 else (group(p),) * 2, DT, 0.05
+        ),
     ),
     "describe.reflection_coefficients": Job(lambda p: describe.reflection_coefficients(p.rec, 100)),
     "describe.spike_triggered_average": pynapple(
@@ -145,7 +154,8 @@ JOBS = {
     "coding.empirical_information": Job(
         lambda p: coding.empirical_information(p.responses[0], p.responses[1] < 180),
         "scikit-learn",
-        for_each_neuron(metrics.mutual_info_score),
+        their_information,
+        neurons=1,
     ),
     "coding.linear_information": Job(
         lambda p: coding.linear_information(p.responses[0][:, :40], p.responses[1] < 180)

@@ -4,6 +4,7 @@ Entropies are corrected by the method of Chao, Wang and Jost, who estimate the u
 distribution from the responses that were seen once and twice.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +52,8 @@ def empirical_entropy(
     """
     trials = Repeats.of(responses, None, counts=True)
     words = _words((trials.complete() if joint else trials).responses, joint, bins)
-    bits = _entropy(_frequencies(words, 0, 1), corrected)[:, 0] + _unless_sparse(words, corrected)
-    return np.where(words.any(axis=1), bits, np.nan).reshape(() if joint else -1)
+    counts = _frequencies(words, 0, 1)[:, 0]
+    return (_entropy(counts, corrected) + _unknown(counts, corrected)).reshape(() if joint else -1)
 
 
 def empirical_information(
@@ -80,7 +81,7 @@ def empirical_information(
         raise ValueError("Mutual information needs labels, of two or more conditions.")
     shuffles, seed = whole_number(shuffles, "shuffles", 2, 10**6), whole_number(seed, "seed")
     words = _words(trials.responses, joint, bins)
-    unknown = _unless_sparse(words, corrected) + np.where(words.any(axis=1), 0, np.nan)
+    unknown = _unknown(_frequencies(words, 0, 1)[:, 0], corrected)
     step = max(_BLOCK // max(words.shape[1], n_labels * words.max()), 1)
     blocks = (words[first : first + step] for first in range(0, len(words), step))
     parts = [_information(block, trials.groups, corrected, shuffles, seed) for block in blocks]
@@ -126,9 +127,8 @@ def _words(responses: Table, joint: bool, bins: int | None) -> Words:
     return np.unique(rows.view(f"V{rows[0].nbytes}"), return_inverse=True)[1].reshape(1, -1) + 1
 
 
-def _unless_sparse(words: Words, corrected: bool) -> Float[np.ndarray, " neuron"]:
-    """0; or NaN where most responses were seen just once, which no correction makes up for."""
-    counts = _frequencies(words, 0, 1)[:, 0]
+def _unknown(counts: Int[np.ndarray, "neuron word"], corrected: bool) -> np.ndarray:
+    """0; or NaN with no trial, or if most responses were seen once, which nothing corrects for."""
     sparse = corrected & ((counts == 1).sum(axis=1) > counts.sum(axis=1) / 2)
     message = (
         "over half of the trials have a response that no other has, so its frequencies are unknown."
@@ -138,13 +138,13 @@ def _unless_sparse(words: Words, corrected: bool) -> Float[np.ndarray, " neuron"
         raise ValueError(f"In these responses, {message}")
     if sparse.any():
         warn(f"Neurons {listing(np.flatnonzero(sparse))} get NaN: {message}")
-    return np.where(sparse, np.nan, 0)
+    return np.where(sparse | ~counts.any(axis=1), np.nan, 0)
 
 
 def _frequencies(words: Words, labels: Any, n_labels: int) -> Int[np.ndarray, "neuron label word"]:
     shape = len(words), n_labels, max(words.max(), 1) + 1
     cells = (np.arange(len(words))[:, None] * n_labels + labels) * shape[2] + words
-    return np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape)[..., 1:]
+    return np.bincount(cells.ravel(), minlength=math.prod(shape)).reshape(shape)[..., 1:]
 
 
 def _entropy(
@@ -173,10 +173,15 @@ def _information(
     overall = counts.sum(axis=1, keepdims=True)
 
     def given_label(counts: np.ndarray) -> np.ndarray:
-        return (_entropy(counts, corrected) * counts.sum(axis=2)).sum(axis=1) / n
+        return (_entropy(counts, corrected) * counts.sum(axis=-1)).sum(axis=-1) / n
 
-    shuffled = (_frequencies(words, rng.permutation(labels), n_labels) for _ in range(shuffles))
-    noise, chance = given_label(counts), np.array(list(map(given_label, shuffled)))
+    def shuffled(size: int) -> Float[np.ndarray, "shuffle neuron"]:
+        each = [_frequencies(words, rng.permutation(labels), n_labels) for _ in range(size)]
+        return given_label(np.array(each))
+
+    step = max(_BLOCK // counts.size, 1)
+    sizes = (min(step, shuffles - first) for first in range(0, shuffles, step))
+    noise, chance = given_label(counts), np.vstack(list(map(shuffled, sizes)))
     expected = overall * counts.sum(axis=2, keepdims=True) / n[:, None, None]
     gains = np.log2(np.where(counts > 0, ratio(counts, expected), 1))
     naive, square = ((counts * gains**power).sum(axis=(1, 2)) / n for power in (1, 2))

@@ -9,8 +9,10 @@ from scipy import sparse
 from neurojax.data.arrays import as_values
 from neurojax.data.recording import Recording
 from neurojax.data.trials import join_responses
+from neurojax.data.windows import Windows
 from neurojax.describe.grids import check_size, ratio
-from neurojax.describe.trials import Trials, raster, track_of
+from neurojax.describe.trains import epoch_edges
+from neurojax.describe.trials import Trials, track_of
 from neurojax.messages import warn
 
 Table = Float[np.ndarray, "trial neuron"]
@@ -44,7 +46,9 @@ class Repeats(NamedTuple):
                     "recur. If they are (trial, time, neuron), sum over time."
                 )
             labels = np.repeat(each, lengths, axis=0)
-        labels = as_values(np.zeros(len(responses)) if labels is None else labels, "labels")
+        if labels is None and len(responses) > 1:
+            return cls(responses, np.zeros(len(responses), np.int64), np.zeros(1))
+        labels = as_values([0] if labels is None else labels, "labels")
         if len(labels) != len(responses):
             raise ValueError(
                 f"The responses are {responses.shape}, as (trial, neuron), but the labels are "
@@ -114,24 +118,27 @@ def as_responses(source: Any) -> tuple[Table, list[int]]:
 
 def totals(source: Recording | Trials) -> Table:
     """Each trial's; NaN unless it was observed throughout. In a lone epoch each bin is a trial."""
-    rec = source if isinstance(source, Recording) else source.recording
     if isinstance(source, Recording):
-        edges = edges_of(rec)
-        check_size("Take trials with align.", trials=len(edges), neurons=rec.n_neurons)
-        if rec.exact is None or len(edges) > rec.n_bins:
-            return np.add.reduceat(rec.responses, edges[:-1], dtype=np.float64)
-    spikes = raster(source)
-    check_size("Take fewer trials.", trials=spikes.n_trials, neurons=rec.n_neurons)
-    counts = [np.bincount(trials, None, spikes.n_trials) for trials in spikes.trials]
-    seen = [np.bincount(p.trials, p.stop - p.start, spikes.n_trials) for p in spikes.observed]
-    whole = np.diff(edges) * rec.dt if source is rec else np.diff(spikes.window)
-    return np.where(np.array(seen) > whole * (1 - 1e-6), counts, np.nan).T
+        edges = edges_of(source)
+        check_size("Take trials with align.", trials=len(edges), neurons=source.n_neurons)
+        sums, seen = Windows(edges[:-1], edges[1:], 0 * edges[1:]).responses(source)
+        return np.where(seen == np.diff(edges)[:, None], sums, np.nan)
+    n = len(source)
+    check_size("Take fewer trials.", trials=n, neurons=source.recording.n_neurons)
+    counts = np.full((n, source.recording.n_neurons), np.nan)
+    for neurons, pieces in source.observed():
+        time = np.bincount(pieces.trials, pieces.stop - pieces.start, n)
+        whole = time > np.ptp(source.window) * (1 - 1e-6)
+        for neuron in neurons:
+            each = np.bincount(pieces.trials, source.gather([neuron], pieces)[0], n)
+            counts[whole, neuron] = each[whole]
+    return counts
 
 
 def edges_of(rec: Recording) -> Int[np.ndarray, " trial+1"]:
     """Of its trials, in bins."""
-    edges = np.unique(rec.bins.edges.clip(rec.span.start, rec.span.stop)) - rec.span.start
-    return edges if len(edges) > 2 else np.arange(rec.n_bins + 1)
+    edges = epoch_edges(rec)
+    return edges if len(edges) > 2 else np.arange(rec.span.start, rec.span.stop + 1)
 
 
 def _of_one_length(source: Recording | Trials, responses: Table, counts: bool) -> Table:
@@ -153,7 +160,7 @@ def _labels_of(source: Recording | Trials, name: str) -> np.ndarray:
         return np.append(levels, "" if levels.dtype.kind == "U" else np.nan)[index]
     edges, track = edges_of(source), track_of(source, name)
     values = source.resampled(name, "label")[source.span.start : source.span.stop]
-    labels = values[(edges[:-1] + edges[1:]) // 2]
+    labels = values[(edges[:-1] + edges[1:]) // 2 - source.span.start]
     if np.mean(abs(values - np.repeat(labels, np.diff(edges), axis=0)) > 0) > 0.1:
         raise ValueError(
             f"Signal {name!r} changes within trials. Give one label a trial, or take windows in "

@@ -11,13 +11,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from neurojax.analysis.intervals import quantile
-from neurojax.core import likelihoods
-from neurojax.core.links import Link
-from neurojax.counts.distributions import evaluate
 from neurojax.counts.maximum import maximize
 from neurojax.data.arrays import whole_number
 from neurojax.data.checks import chances, counted, not_negative, positive
 from neurojax.describe.grids import ratio
+from neurojax.fitting.device import traced
 from neurojax.messages import listing, warn
 from neurojax.model.binding import power_of_two
 from neurojax.table import Table
@@ -36,7 +34,7 @@ def frequency_of_seeing(
     """
     mean = not_negative(intensity, "intensity") * not_negative(scale, "scale")
     errors = chances(guess, "guess"), chances(lapse, "lapse")
-    return evaluate(_answers, mean, positive(n, "n"), *errors)[0][()]
+    return _answers(mean, positive(n, "n"), *errors)[0][()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +120,9 @@ def fit_seeing(
     data = light, yes, shown, np.full(len(yes), float(lapse))
     found = maximize(_log_likelihood, starts, free, data, block=48)
 
-    profile, best = found.log_likelihood, found.best(found.log_likelihood)
+    ways = -np.log1p(shown) - special.betaln(yes + 1, no + 1)
+    profile = found.log_likelihood + ways.sum(axis=1, keepdims=True)
+    best = found.best(profile)
     both = ((lit * yes).sum(axis=1) > 0) & ((lit * no).sum(axis=1) > 0) & np.isfinite(best)
     known = both & ((profile[:, -1] < best - 1e-6) | (n is not None))
     if not known.all():
@@ -183,19 +183,17 @@ def _rows(intensity: Any, seen: Any, flashes: Any) -> tuple[Any, Any, Any, tuple
     return distinct, yes.reshape(-1, width), shown.reshape(-1, width), shape
 
 
-def _answers(mean: Array, n: Array, guess: Array, lapse: Array) -> tuple[Array, Array]:
+def _answers(mean: Any, n: Any, guess: Any, lapse: Any) -> tuple[Any, Any]:
     """The chances of "yes" and of "no", each accurate where it is small."""
+    xp, functions = (jnp, jax.scipy.special) if traced() else (np, special)
     dark, reliable = mean == 0, 1 - guess - lapse
-    lit = jnp.where(dark, 1, mean)
-    enough, few = jax.scipy.special.gammainc(n, lit), jax.scipy.special.gammaincc(n, lit)
-    return guess + reliable * jnp.where(dark, 0, enough), lapse + reliable * jnp.where(dark, 1, few)
+    lit = xp.where(dark, 1, mean)
+    enough, few = functions.gammainc(n, lit), functions.gammaincc(n, lit)
+    return guess + reliable * xp.where(dark, 0, enough), lapse + reliable * xp.where(dark, 1, few)
 
 
 def _log_likelihood(point: Array, light: Array, yes: Array, shown: Array, lapse: Array) -> Array:
+    """Less the binomial coefficients."""
     n, guess = jax.lax.stop_gradient(point[2]), (1 - lapse) * jax.nn.sigmoid(point[1])
-
-    def log_chance(answer: int) -> Any:
-        return lambda mean: jnp.log(_answers(mean, n, guess, lapse)[answer] + _LEAST_CHANCE)
-
-    link = Link(lambda mean: _answers(mean, n, guess, lapse)[0], log_chance(0), log_chance(1))
-    return likelihoods.binomial(jnp.exp(point[0]) * light, yes, shown, link).sum()
+    seen, missed = _answers(jnp.exp(point[0]) * light, n, guess, lapse)
+    return yes @ jnp.log(seen + _LEAST_CHANCE) + (shown - yes) @ jnp.log(missed + _LEAST_CHANCE)

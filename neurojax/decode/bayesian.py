@@ -14,12 +14,12 @@ from neurojax.core.state_space import normalized
 from neurojax.data.checks import is_traced
 from neurojax.data.space import TURN, Space
 from neurojax.decode.evidence import Block
-from neurojax.decode.gathering import check_kept, gather
+from neurojax.decode.gathering import gather
 from neurojax.decode.grid import Grid
 from neurojax.decode.likelihood import Likelihood, OnGrid, Points
 from neurojax.decode.results import GridPosterior
 from neurojax.decode.task import Task
-from neurojax.fitting.device import exact_unless_traced, traced
+from neurojax.fitting.device import check_result, exact_unless_traced, traced
 
 
 class Summary(NamedTuple):
@@ -53,7 +53,9 @@ class OnAGrid:
     def __init__(self, task: Task, grid: Any, keep: bool) -> None:
         self.task, self.grid, self.keep = task, Grid.of(task, grid), bool(keep)
         if keep:
-            check_kept(len(task.opens), len(self.grid))
+            n, size = len(task.opens), len(self.grid)
+            cure = "Take a longer window or a coarser grid, or keep=False for the estimates alone."
+            check_result(n * size, f"{n:,} windows x {size:,} grid points", cure)
         evidence, points = task.evidence(self.grid.space), self.grid.points
         task.check_model(self.grid.space.squeezed(points))
         self.blocks = evidence.blocks(len(points))

@@ -11,18 +11,6 @@ import numpy as np
 from neurojax.decode.evidence import Block
 from neurojax.fitting.device import in_threads, traced
 
-MAX_VALUES = 2**30
-
-
-def check_kept(n_windows: int, n_points: int) -> None:
-    """Refuse a result that would exhaust the memory."""
-    if n_windows * n_points > MAX_VALUES:
-        raise ValueError(
-            f"{n_windows:,} windows x {n_points:,} grid points would take "
-            f"{8e-9 * n_windows * n_points:.3g} GB; the limit is {MAX_VALUES:,} values. Take a "
-            "longer window or a coarser grid, or pass keep=False for the estimates alone."
-        )
-
 
 class Gathered:
     """A pytree of arrays with a row for each window: in NumPy, unless they are traced."""

@@ -114,9 +114,7 @@ class Grid:
                 )
             weights = 1.0 * self.distinct
             if prior != "flat" and self.samples is not None:
-                once = self.points[self.distinct]
-                grid = self if len(once) == len(self) else replace(self, points=once)
-                visits, covered = grid.visits(self.samples)
+                visits, covered = self._in_training
                 weights[self.distinct] = covered * (visits + 0.5 if prior else 1.0)
             return weights / weights.sum()
         weights = floats(self._weights(prior), "prior")
@@ -132,6 +130,11 @@ class Grid:
         if not is_traced(weights) and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
             raise ValueError("prior must be finite, not negative, and not all zero; it is no log.")
         return weights / weights.sum()
+
+    @cached_property
+    def _in_training(self) -> tuple[np.ndarray, np.ndarray]:
+        once = self if self.distinct.all() else replace(self, points=self.points[self.distinct])
+        return once.visits(self.samples)  # type: ignore[arg-type]
 
     def _weights(self, prior: Any) -> Any:
         """From a function; or by label, from a dict or a pandas Series."""
@@ -156,18 +159,18 @@ class Grid:
         Those are the visited ones, and any in a gap that so few samples would leave by chance.
         """
         samples = samples[:: -(-len(samples) // _MOST_SAMPLES)]
-        points, distinct = self._tree(self.points), self._tree(np.unique(samples, axis=0))
-        distances, nearest = points.query(self._scaled(samples), p=np.inf)
-        visits = np.bincount(nearest[distances < 1], minlength=len(self))
+        scaled = self._scaled(samples)
+        visits = np.bincount(self._nearest(scaled), minlength=len(self))
         covered = visits > 0
-        if distinct.n > _FEW_VALUES and not covered.all():
+        if not covered.all() and (distinct := self._tree(_distinct(scaled))).n > _FEW_VALUES:
             some = distinct.data[:: -(-distinct.n // 2**10)]
             short, usual = np.quantile(distinct.query(some, [2], p=np.inf)[0], [0.25, 0.5])
             widest = (1.5 * np.log2(distinct.n)) ** (1 / max((~self.space.labelled).sum(), 1))
             gap = usual * (0.51 if short > 0.9 * usual else widest)  # the first, if evenly spaced
-            inside = (self.points >= samples.min(axis=0)) & (self.points <= samples.max(axis=0))
-            close = distinct.query(points.data, p=np.inf, distance_upper_bound=gap)[0] < np.inf
-            covered |= close & (inside | ~self.space.linear).all(axis=1)
+            others = self._scaled(self.points[~covered])
+            inside = (others >= distinct.mins) & (others <= distinct.maxes)
+            close = distinct.query(others, p=np.inf, distance_upper_bound=gap)[0] < np.inf
+            covered[~covered] = close & (inside | ~self.space.linear).all(axis=1)
         if not covered.any():
             raise ValueError(
                 f"The grid runs from {self.points.min(axis=0)} to {self.points.max(axis=0)}, where "
@@ -181,11 +184,38 @@ class Grid:
         scale = np.where(self.space.labelled, 1e-9, self.spacing)
         return self.space.wrapped(points, [0.0] * len(self.space)) / scale
 
-    def _tree(self, points: np.ndarray) -> Any:
+    @property
+    def _turns(self) -> Float[np.ndarray, " dimension"]:
+        return np.array([p or 0 for p in self.space.periods]) / self.spacing * (1 + 1e-12)
+
+    def _tree(self, scaled: np.ndarray) -> Any:
         from scipy.spatial import KDTree  # slow to import
 
-        turns = np.array([p or 0 for p in self.space.periods]) / self.spacing * (1 + 1e-12)
-        return KDTree(self._scaled(points), boxsize=turns if turns.any() else None)
+        turns = self._turns if self._turns.any() else None
+        return KDTree(scaled, 64, compact_nodes=False, balanced_tree=False, boxsize=turns)
+
+    def _nearest(self, scaled: np.ndarray) -> Int[np.ndarray, " near"]:
+        """The nearest point to each sample that is within a step of one."""
+        points = self._scaled(self.points)
+        if not self.in_order:
+            distances, nearest = self._tree(points).query(scaled, p=np.inf)
+            return nearest[distances < 1]
+        nearest, near, stride = 0, True, len(self)
+        for i, (axis, turn) in enumerate(zip(self.axes, self._turns, strict=True)):
+            stride //= len(axis)
+            line = np.add.outer([-turn, 0, turn] if turn else [0], points[::stride, i][: len(axis)])
+            line, places = np.unique(line, return_index=True)
+            place = np.interp(scaled[:, i], line, np.arange(0.5, len(line))).astype(np.int64)
+            near &= abs(scaled[:, i] - line[place]) < 1
+            nearest += (places % len(axis) * stride)[place]
+        return nearest[near]
+
+
+def _distinct(rows: Float[np.ndarray, "row column"]) -> np.ndarray:
+    """As by `np.unique`, which takes ten times as long over rows."""
+    keys = sum(column * math.e**i for i, column in enumerate(rows.T))
+    order = np.argsort(keys)
+    return rows.take(order[np.diff(np.take(keys, order), prepend=-np.inf) > 0], axis=0)
 
 
 def _readable(grid: Any) -> Any:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from neurojax.coding import stimuli
 from neurojax.coding.code import Code
-from neurojax.data.checks import complete
+from neurojax.data.checks import complete, is_traced
 from neurojax.data.space import Space
 from neurojax.data.windows import Windows
 from neurojax.decode.evidence import Block, Evidence, Reader, totals_in
@@ -72,7 +72,7 @@ def population_vector(
     task = Task.of(model, rec, signal, window)
     on = Grid.of(task, grid)
     space, prior, means = on.space, on.prior(None), _means(_bounded(task), on.points)
-    stimuli.check(jnp.isfinite(means), space.squeezed(on.points))
+    stimuli.check(abs(_host(means)) < np.inf, space.squeezed(on.points))
     if preferred is not None:
         preferred = complete(space.coded(preferred), "preferred")
         if preferred.shape != (task.n_neurons, len(space)):
@@ -81,17 +81,24 @@ def population_vector(
                 f"{space.squeezed(preferred).shape}."
             )
         space.check_radians(preferred, "preferred")
-    votes = _votes(space, means, on.points, prior, preferred)
-    sums = votes.of(task)
-    xp, totals = sums.__array_namespace__(), sums + _host(votes.usual @ votes.weights)
-    some = totals[:, -1:] > 1e-6 * abs(totals[:, -1:] - sums[:, -1:])
-    weighted = totals[:, :-1] / xp.where(some, totals[:, -1:], 1)
-    weighted = xp.where(some, weighted, prior @ space.embed(on.points))
-    estimate = xp.where(space.linear, space.nearest(weighted), space.nearest(sums[:, :-1]))
+
+    def voted() -> Any:
+        votes = _votes(space, means, on.points, prior, preferred)
+        sums = votes.of(task)
+        xp, totals = sums.__array_namespace__(), sums + _host(votes.usual) @ _host(votes.weights)
+        some = totals[:, -1:] > 1e-6 * abs(totals[:, -1:] - sums[:, -1:])
+        weighted = totals[:, :-1] / xp.where(some, totals[:, -1:], 1)
+        weighted = xp.where(some, weighted, prior @ space.embed(on.points))
+        return xp.where(space.linear, space.nearest(weighted), space.nearest(sums[:, :-1]))
+
+    planar = False
     if space.linear.all() and preferred is None:
         weights = prior if on.samples is None else on.prior("occupancy")
         directions, planar = _directions(means, on.points, weights)
-        estimate = xp.where(_host(planar), directions.of(task), estimate)
+    if is_traced(planar):
+        estimate = jnp.where(planar, directions.of(task), voted())
+    else:
+        estimate = directions.of(task) if planar else voted()
     return Estimate(space, task.times, task.actual(space), estimate, **task.about)
 
 

@@ -20,7 +20,7 @@ from neurojax.describe.grids import (
     rounding,
     step_of,
 )
-from neurojax.describe.trains import Train, close_pairs, observed_alike, trains_of
+from neurojax.describe.trains import Train, close_pairs, epoch_edges, observed_alike, trains_of
 from neurojax.describe.trials import Trials, as_recording
 from neurojax.messages import warn
 from neurojax.tabular import labelled, tabular
@@ -97,17 +97,15 @@ def cross_correlogram(
     if window >= LONG and (held := spikes.mean() * window / (rec.n_bins * rec.dt)) > 20:
         doubt_unit("window", window, f"in which a neuron fires {held:.0f} times")
     if pairs is None:
-        counts, groups = np.empty((n, n, grid.size), np.int64), list(observed_alike(trains))
+        counts, groups = np.empty((n, n, grid.size), np.int64), observed_alike(rec)
         exposure = np.empty((n, n if len(groups) > 1 else 1, grid.size))
-        for group in groups:
+        for group, _ in groups:
             columns = group if len(groups) > 1 else slice(None)
             targets = [trains[neuron] for neuron in group]
             counts[:, columns], exposure[:, columns] = _correlate(references, targets, grid)
     else:
-        counts, exposure = (
-            np.empty((len(first), grid.size), np.int64),
-            np.empty((len(first), grid.size)),
-        )
+        counts = np.empty((len(first), grid.size), np.int64)
+        exposure = np.empty(counts.shape)
         for row, (i, j) in enumerate(zip(first, second, strict=True)):
             counts[row], exposure[row] = _correlate([references[i]], [trains[j]], grid)
     own = (first == second) * spikes[first] * (shift == 0)
@@ -159,7 +157,7 @@ def _on_clock(rec: Recording, train: Train, slack: float) -> Train:
 
 def _shifted(rec: Recording, trains: list[Train], shift: int) -> list[Train]:
     """Each spike and stretch moved, in seconds only, to the same place in a later epoch."""
-    epochs = np.unique(rec.bins.epoch_of(rec.bins.edges.clip(rec.span.start, rec.span.stop - 1)))
+    epochs = rec.bins.epoch_of(epoch_edges(rec)[:-1])
     if not isinstance(shift, int | np.integer) or shift % len(epochs) == 0:
         raise ValueError(
             f"shift={shift} must pair each of the {len(epochs)} epochs with another. Make the "
@@ -177,12 +175,26 @@ def _shifted(rec: Recording, trains: list[Train], shift: int) -> list[Train]:
     return shifted
 
 
+def _seen_together(train: Train, target: Train, slack: float) -> tuple[np.ndarray, ...]:
+    """The spikes at which the target was observed too; and from when until when both were."""
+    t, own = train.times, train.stretch()
+    low, high = train.opens[own], train.closes[own]
+    if train.opens is target.opens:
+        return t, low, high
+    # An empty stretch comes first, for the spikes that precede all the others.
+    opens, closes = np.append(-np.inf, target.opens), np.append(-np.inf, target.closes)
+    other = opens.searchsorted(t + slack, side="right") - 1
+    low, high = np.maximum(low, opens[other]), np.minimum(high, closes[other])
+    inside = t < high - slack
+    return t[inside], low[inside], high[inside]
+
+
 def _correlate(
     references: list[Train], targets: list[Train], grid: Grid
 ) -> tuple[Int[np.ndarray, "reference target lag"], Float[np.ndarray, "reference 1 lag"]]:
     """Counts and exposures, for targets that were observed alike."""
     times = np.concatenate([target.times for target in targets])
-    cells = np.repeat(np.arange(len(targets)) * grid.size, [len(t.times) for t in targets])
+    cells = (np.arange(len(targets)) * grid.size).repeat([len(t.times) for t in targets])
     if len(targets) > 1:
         order = np.argsort(times)
         times, cells = times[order], cells[order]
@@ -191,29 +203,16 @@ def _correlate(
         times = np.unique(times)
         moments = np.append(times, np.inf)
         totals = np.stack([np.searchsorted(t.times, moments) for t in targets], 1, dtype=float)
-    # An empty stretch comes first, for the spikes that precede all the others.
-    opens, closes = (np.append(-np.inf, ends) for ends in (targets[0].opens, targets[0].closes))
     counts = np.zeros((len(references), len(targets) * grid.size), np.int64)
     exposure = np.zeros((len(references), 1, grid.size))
     for row, train in enumerate(references):
-        # Around each spike, the time for which both neurons were observed without a break.
-        t, own = train.times, train.stretch()
-        other = np.searchsorted(opens, t + grid.slack, side="right") - 1
-        low, high = (
-            np.maximum(train.opens[own], opens[other]),
-            np.minimum(train.closes[own], closes[other]),
-        )
-        if not (inside := t < high - grid.slack).all():
-            t, low, high = t[inside], low[inside], high[inside]
+        t, low, high = _seen_together(train, targets[0], grid.slack)
         start, stop = t + grid.start, t - grid.start
         cut = np.flatnonzero((low > start) | (high < stop))
         exposure[row] = (len(t) - len(cut)) * grid.width
         if cut.size:
             exposure[row] += grid.exposure(low[cut] - t[cut], high[cut] - t[cut], 0 * cut, 1)
-            start[cut], stop[cut] = (
-                np.maximum(start[cut], low[cut]),
-                np.minimum(stop[cut], high[cut]),
-            )
+            start, stop = np.maximum(start, low), np.minimum(stop, high)
         if crowded:
             t, kept, repeats = np.unique(t, return_index=True, return_counts=True)
             ends = np.add.outer(grid.edges, t).clip(start[kept], stop[kept]) - grid.slack

@@ -1,6 +1,6 @@
 """Trials aligned to events, and their rasters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from neurojax.data.arrays import as_seconds, as_times, as_values, is_discrete
 from neurojax.data.binning import Bins
 from neurojax.data.points import Points
-from neurojax.data.ragged import ranks
+from neurojax.data.ragged import members
 from neurojax.data.recording import Recording
-from neurojax.data.responses import Coverage, DenseResponses
+from neurojax.data.responses import DenseResponses
 from neurojax.data.signals import Events, Track
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
-from neurojax.describe.trains import Train, observed_alike, trains_of
+from neurojax.describe.trains import coverage_of, epoch_edges, observed_alike
 from neurojax.messages import counted, warn
 from neurojax.table import Table
 from neurojax.tabular import labelled, tabular
@@ -53,8 +53,7 @@ class Trials:
         """A recording's epochs as trials, aligned to their starts."""
         if isinstance(source, Trials):
             return source
-        bins = as_recording(source).bins
-        cuts = np.unique(bins.edges.clip(source.span.start, source.span.stop))
+        bins, cuts = as_recording(source).bins, epoch_edges(source)
         epochs = bins.epoch_of(cuts[:-1])
         start, stop = (cuts[:-1] - bins.edges[epochs]).min(), (cuts[1:] - bins.edges[epochs]).max()
         events = bins.epochs[epochs, 0]
@@ -69,43 +68,50 @@ class Trials:
 
     @cached_property
     def slack(self) -> float:
-        return rounding(np.r_[self.recording.bins.epochs.ravel(), self.window])
+        return rounding([*self.recording.bins.epochs.flat[[0, -1]], *self.window])
 
     @cached_property
-    def _trains(self) -> list[Train]:
+    def _times(self) -> Float[np.ndarray, " spike"]:
         # A float32 time that stands for an edge may lie just before the bin it was put in.
-        starts = self.recording.bins.starts
-        trains = trains_of(self.recording)
-        return [t._replace(times=np.maximum(t.times, starts(t.bins))) for t in trains]
+        points = self.recording.points
+        return np.maximum(points.times, self.recording.bins.starts(points.bins))
 
     def observed(self) -> Iterator[tuple[list[int], Pieces]]:
         """Each group of neurons that were observed alike, and when."""
         bins, (start, stop) = self.recording.bins, self.window
         epochs = bins.epoch_of(self.anchors)
-        for neurons in observed_alike(self._trains):
-            train = self._trains[neurons[0]]
+        for neurons, seen in observed_alike(self.recording):
             first = np.maximum(
-                np.searchsorted(train.closes, self.events + start + self.slack),
-                np.searchsorted(train.first, bins.edges[epochs]),
+                seen.closes.searchsorted(self.events + (start + self.slack)),
+                seen.first.searchsorted(bins.edges[epochs]),
             )
             last = np.minimum(
-                np.searchsorted(train.opens, self.events + stop - self.slack),
-                np.searchsorted(train.first, bins.edges[epochs + 1]),
+                seen.opens.searchsorted(self.events + (stop - self.slack)),
+                seen.first.searchsorted(bins.edges[epochs + 1]),
             ).clip(first)
-            trials = np.repeat(np.arange(len(self)), last - first)
-            stretch = first[trials] + ranks(last - first)
-            limits = np.stack([train.opens[stretch], train.closes[stretch]]) - self.events[trials]
+            trials, stretch = np.arange(len(self)).repeat(last - first), members(first, last)
+            limits = np.array([seen.opens[stretch], seen.closes[stretch]]) - self.events[trials]
             yield neurons, Pieces(trials, *limits.clip(start, stop))
+
+    def gather(
+        self, neurons: Sequence[int], pieces: Pieces
+    ) -> tuple[Int[np.ndarray, " neuron*piece"], Float[np.ndarray, " spike"]]:
+        """How many spikes each neuron has in each piece; and their times, on the spikes' clock."""
+        times, edges = self._times, self.recording.points.edges
+        limits = self.events[pieces.trials] + pieces[1:] - self.slack
+        each = [edges[n] + times[edges[n] : edges[n + 1]].searchsorted(limits) for n in neurons]
+        first, stop = np.concatenate(each, axis=1)
+        total = (counts := stop - first).cumsum()
+        check_size("Give window in seconds, or take fewer events.", spikes=(size := counts.sum()))
+        return counts, times[np.arange(size) + (stop - total).repeat(counts)]
 
     def spikes(
         self, neuron: int, pieces: Pieces
     ) -> tuple[Int[np.ndarray, " spike"], Float[np.ndarray, " spike"]]:
-        """The piece of each of a neuron's spikes, and its time from the event."""
-        times, events = self._trains[neuron].times, self.events[pieces.trials]
-        first, stop = (np.searchsorted(times, events + end - self.slack) for end in pieces[1:])
-        check_size("Give window in seconds, or take fewer events.", spikes=(stop - first).sum())
-        piece = np.repeat(np.arange(len(events)), stop - first)
-        return piece, times[first[piece] + ranks(stop - first)] - events[piece]
+        """The piece of each of a neuron's spikes, and its time in seconds from the event."""
+        counts, times = self.gather([neuron], pieces)
+        piece = np.arange(len(counts)).repeat(counts)
+        return piece, times - self.events[pieces.trials][piece]
 
     def conditions(self, by: Any) -> tuple[np.ndarray | None, Int[np.ndarray, " trial"], int]:
         """The conditions, each trial's index among them, and their number.
@@ -164,18 +170,18 @@ class Trials:
             slack = (self.slack + rounding(len(bins) * rec.dt)) / rec.dt
             first = np.ceil(origin + pieces.start / rec.dt - slack).astype(np.int64)
             stop = np.floor(origin + pieces.stop / rec.dt + slack).astype(np.int64).clip(first)
+            seen = np.c_[first, stop]
             for neuron in neurons:
                 piece, times = ordered.spikes(neuron, pieces)
                 index = np.floor(origin[piece] + times / rec.dt + slack).astype(np.int64)
                 kept = (index >= first[piece]) & (index < stop[piece])
                 times += ordered.events[pieces.trials[piece]]
-                found[neuron] = times[kept], index[kept], np.c_[first, stop]
+                found[neuron] = times[kept], index[kept], seen
         each, indices, ranges = zip(*(found[n] for n in range(rec.n_neurons)), strict=True)
         points, span = Points.joined(each, indices), range(len(bins))
         sparse = points.sparse()
         store = sparse if rec.exact else DenseResponses.of(sparse.dense(span))
-        seen = Coverage.from_ranges(list(ranges))
-        coverage = None if (seen.n_bins(span) == len(bins)).all() else seen
+        coverage = coverage_of(ranges, len(bins))
         # A bin outside the old epochs is unobserved, so any value will do there.
         old, tracks = rec.bins.locate(bins.centres())[0], dict(rec.tracks)
         for name, track in rec.tracks.items():

@@ -85,11 +85,9 @@ def tuning_curve(
     cells = axes[0].cells if n == 1 else np.ravel_multi_index([a.cells for a in axes], padded)
     counts = np.array([np.bincount(cells[t.bins - rec.span.start], None, size) for t in trains])
     occupancy = np.empty(counts.shape)
-    for neurons in observed_alike(trains):
-        first, stop = (ends - rec.span.start for ends in trains[neurons[0]][2:4])
-        lengths = stop - first
-        whole = lengths.sum() == len(cells)
-        seen = cells if whole else cells[members(first, first + lengths)]
+    for neurons, (first, stop, *_) in observed_alike(rec):
+        whole = (stop - first).sum() == len(cells)
+        seen = cells if whole else cells[members(first, stop) - rec.span.start]
         occupancy[neurons] = np.bincount(seen, None, size) * rec.dt
     inner = (slice(None), *[slice(-1)] * n)
     counts, occupancy = counts.reshape(-1, *padded)[inner], occupancy.reshape(-1, *padded)[inner]
@@ -104,7 +102,7 @@ def tuning_curve(
                 for values, power in ((spikes, 1), (variance, 2), (time, 1))
             )
     time = time * (occupancy > 0)
-    _, centres, edges, _ = zip(*axes, strict=True)
+    centres, edges = zip(*(axis[1:3] for axis in axes), strict=True)
     rate, error = ratio(spikes, time), ratio(np.sqrt(variance), time)
     titles = [name if rec.track(name).width == 1 else f"{name}[{c}]" for name, c in channels]
     grid = ({title: values} for title, values in zip(titles, centres, strict=True))

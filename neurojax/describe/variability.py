@@ -23,8 +23,8 @@ from neurojax.describe.grids import (
     rounding,
     step_of,
 )
-from neurojax.describe.trains import trains_of
-from neurojax.describe.trials import Trials, as_recording
+from neurojax.describe.trains import CHUNK, trains_of
+from neurojax.describe.trials import Pieces, Trials, as_recording
 from neurojax.messages import listing, warn
 from neurojax.tabular import axis, labelled, tabular
 
@@ -75,8 +75,8 @@ def gaps_of(rec: Recording) -> list[Float[np.ndarray, " gap"]]:
     """The time from each spike to the neuron's next; NaN if that is in another stretch."""
     gaps = []
     for train in trains_of(rec):
-        gaps.append(np.diff(train.times))
-        firsts = np.searchsorted(train.bins, train.first)
+        gaps.append(train.times[1:] - train.times[:-1])
+        firsts = train.bins.searchsorted(train.first)
         gaps[-1][firsts[(firsts > 0) & (firsts < len(train.bins))] - 1] = np.nan
     return gaps
 
@@ -162,7 +162,7 @@ def fano_factor(
     """
     epochs, trials = isinstance(trials, Recording), Trials.of(trials)
     rec, (conditions, index, n) = trials.recording, trials.conditions(by)
-    length, slack = np.ptp(trials.window), trials.slack
+    length, slack = trials.window[1] - trials.window[0], trials.slack
     if width is None:
         if len(trials) < 2:
             raise ValueError("There is one trial. Pass width=, in seconds, or the result of align.")
@@ -176,22 +176,20 @@ def fano_factor(
     for neurons, pieces in trials.observed():
         rows = index[pieces.trials]
         observed += len(neurons) * np.bincount(rows, pieces.stop - pieces.start, n + 1)
-        whole = np.floor((pieces.stop - pieces.start + slack) / widths[:, None])
-        if width is None:
-            whole = whole.clip(max=1) * (pieces.start <= trials.window[0] + slack)
-        number[neurons] = np.transpose([np.bincount(rows, each, n + 1) for each in whole])
-        for neuron in neurons:
-            piece, times = trials.spikes(neuron, pieces)
-            elapsed = (times - pieces.start[piece] + slack).clip(0)
-            for column, seconds in enumerate(widths):
-                place = np.floor(elapsed / seconds)
-                first = np.flatnonzero(
-                    np.diff(piece, prepend=-1) | (np.diff(place, prepend=0) != 0)
-                )
-                counts = np.diff(first, append=len(piece))
-                counts *= place[first] < whole[column, piece[first]]
-                total[neuron, :, column] = np.bincount(rows[piece[first]], counts, n + 1)
-                squares[neuron, :, column] = np.bincount(rows[piece[first]], counts**2, n + 1)
+        for column, seconds in enumerate(widths):
+            whole = np.floor((pieces.stop - pieces.start + slack) / seconds)
+            if width is None:
+                whole = whole.clip(max=1) * (pieces.start <= trials.window[0] + slack)
+            number[neurons, :, column] = np.bincount(rows, whole, n + 1)
+            tiled = pieces._replace(stop=pieces.start + whole * seconds)
+            batch = CHUNK // (len(rows) + len(rec.points.times) // rec.n_neurons + 1) + 1
+            for first in range(0, len(neurons), batch):
+                some = neurons[first : first + batch]
+                cells = (np.arange(len(some))[:, None] * (n + 1) + rows).ravel()
+                sums = _in_windows(trials, some, tiled, seconds)
+                for into, each in zip((total, squares), sums, strict=True):
+                    pooled = np.bincount(cells, each, len(some) * (n + 1))
+                    into[some, :, column] = pooled.reshape(len(some), -1)
     kept = np.fmin.reduce(ratio(number.sum(axis=0) * widths, observed[:, None])[:n], axis=0)
     if (short := kept < _LEAST_KEPT if width is None else kept == 0).any():
         warn(
@@ -209,6 +207,22 @@ def fano_factor(
     result = FanoFactor(fano, lower, upper, mean, variance, number.astype(int), widths, conditions)
     by_width = {"width": widths} if len(given) == 1 else None
     return labelled(result, rec.units, axis("condition", conditions), by_width)
+
+
+def _in_windows(
+    trials: Trials, neurons: list[int], pieces: Pieces, seconds: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each neuron and piece: the sum of the counts in its windows, and of their squares."""
+    counts, times = trials.gather(neurons, pieces)
+    starts = trials.events[pieces.trials] + (pieces.start - trials.slack)
+    times -= np.concatenate([starts] * len(neurons)).repeat(counts)
+    window, ends = np.divide(times, seconds, out=times).astype(np.int64), counts.cumsum()
+    opens = np.ones(len(times) + 1, dtype=bool)
+    np.not_equal(window[1:], window[:-1], out=opens[1:-1])
+    opens[ends] = True
+    firsts = opens.nonzero()[0]
+    running = np.concatenate([[0], np.square(firsts[1:] - firsts[:-1]).cumsum()])
+    return counts, running[firsts.searchsorted(ends)] - running[firsts.searchsorted(ends - counts)]
 
 
 def _best_length(trials: Trials) -> float:

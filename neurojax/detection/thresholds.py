@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import special
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
+from scipy import special
 
 from neurojax.data.checks import chances, not_negative, numbers, positive
 from neurojax.detection.roc import Roc, by_blocks
-from neurojax.fitting.device import exact_arithmetic, exact_unless_traced, traced
+from neurojax.fitting.device import exact_arithmetic, traced
 from neurojax.tabular import tabular
 
 LogDensity = Callable[[np.ndarray], Any]
@@ -90,7 +90,7 @@ def best_threshold(
     return jax.tree.map(lambda *each: np.concatenate(each).reshape(shape)[()], *parts)
 
 
-@exact_unless_traced
+@np.errstate(all="ignore")
 def gaussian_threshold(
     present: tuple[ArrayLike, ArrayLike],
     absent: tuple[ArrayLike, ArrayLike],
@@ -111,7 +111,7 @@ def gaussian_threshold(
     return _gaussian(*means, *spreads, *stakes(prior, miss, false_alarm))
 
 
-@exact_unless_traced
+@np.errstate(all="ignore")
 def poisson_threshold(
     present: ArrayLike,
     absent: ArrayLike,
@@ -190,42 +190,43 @@ def _trapezoids(points: np.ndarray, density: np.ndarray) -> np.ndarray:
     return np.diff(points) * (density[..., 1:] + density[..., :-1]) / 2
 
 
-def _columns(*values: Any) -> list[Array]:
-    return [each[..., None] for each in jnp.broadcast_arrays(*values)]
+def _columns(*values: Any) -> list[Any]:
+    return [each[..., None] for each in (jnp if traced() else np).broadcast_arrays(*values)]
 
 
-def _quotient(top: Array, bottom: Array, exists: Any = True) -> tuple[Array, Array]:
+def _quotient(top: Any, bottom: Any, exists: Any = True) -> tuple[Any, Any]:
     """Finite even where there is none, to keep derivatives so; and where there is one."""
-    exists &= (bottom != 0) & jnp.isfinite(top) & jnp.isfinite(bottom)
-    return jnp.where(exists, top, 0) / jnp.where(exists, bottom, 1), exists
+    xp = jnp if traced() else np
+    exists = exists & (bottom != 0) & xp.isfinite(top) & xp.isfinite(bottom)
+    return xp.where(exists, top, 0) / xp.where(exists, bottom, 1), exists
 
 
-@jax.jit
 def _gaussian(*arguments: Any) -> Rule:
+    xp, functions = (jnp, jax.scipy.special) if traced() else (np, special)
     mean, origin, spread, unit, no, yes = _columns(*arguments)
     d, s = (mean - origin) / unit, spread / unit
     # In these units the crossings solve a z² + 2 d z - c = 0. This form is exact as `a` nears 0.
-    a, c = s**2 - 1, d**2 + 2 * s**2 * jnp.log(s * yes / no)
+    a, c = s**2 - 1, d**2 + 2 * s**2 * xp.log(s * yes / no)
     square = d**2 + a * c
-    root = d + jnp.where(d < 0, -1, 1) * jnp.sqrt(jnp.where(square > 0, square, 1))
-    z, real = _quotient(jnp.concat([c, -root], axis=-1), jnp.concat([root, a], axis=-1), square > 0)
-    order = jnp.argsort(jnp.where(real, z, jnp.inf), axis=-1)
-    z, real = (jnp.take_along_axis(each, order, -1) for each in (z, real))
-    hit, false = real * special.ndtr((d - z) / s), real * special.ndtr(-z)
-    no += 0 * (d + s)  # so that NaN in gives NaN out
-    return _from_crossings(jnp.where(real, origin + unit * z, jnp.inf), hit, false, no, yes)
+    root = d + xp.where(d < 0, -1, 1) * xp.sqrt(xp.where(square > 0, square, 1))
+    z, real = _quotient(xp.concat([c, -root], axis=-1), xp.concat([root, a], axis=-1), square > 0)
+    order = xp.argsort(xp.where(real, z, xp.inf), axis=-1)
+    z, real = (xp.take_along_axis(each, order, -1) for each in (z, real))
+    hit, false = real * functions.ndtr((d - z) / s), real * functions.ndtr(-z)
+    no = no + 0 * (d + s)  # so that NaN in gives NaN out
+    return _from_crossings(xp.where(real, origin + unit * z, xp.inf), hit, false, no, yes)
 
 
-@jax.jit
 def _poisson(*arguments: Any) -> Rule:
+    xp, functions = (jnp, jax.scipy.special) if traced() else (np, special)
     high, low, no, yes = _columns(*arguments)
-    high, low = (jnp.maximum(mean, 1e-30) for mean in (high, low))
-    count, real = _quotient(jnp.log(yes / no) + high - low, jnp.log(high / low))
+    high, low = (xp.maximum(mean, 1e-30) for mean in (high, low))
+    count, real = _quotient(xp.log(yes / no) + high - low, xp.log(high / low))
     real &= count > 0
-    least = jax.lax.stop_gradient(jnp.ceil(count).clip(1))
-    hit, false = (real * special.gammainc(least, mean) for mean in (high, low))
-    no += 0 * (high + low)
-    return _from_crossings(jnp.where(real, count, jnp.inf), hit, false, no, yes)
+    least = xp.ceil(jax.lax.stop_gradient(count) if traced() else count).clip(1)
+    hit, false = (real * functions.gammainc(least, mean) for mean in (high, low))
+    no = no + 0 * (high + low)
+    return _from_crossings(xp.where(real, count, xp.inf), hit, false, no, yes)
 
 
 def _from_crossings(crossings: Any, hit: Any, false: Any, no: Any, yes: Any) -> Rule:

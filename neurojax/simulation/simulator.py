@@ -12,6 +12,7 @@ import numpy as np
 from neurojax.data.points import Points, Stretches
 from neurojax.data.recording import Recording
 from neurojax.data.responses import Coverage, DenseResponses
+from neurojax.describe.trains import coverage_of
 from neurojax.fitting.device import exact_arithmetic, in_threads
 from neurojax.fitting.result import Fit
 from neurojax.model.families import Renewal
@@ -96,7 +97,10 @@ class Simulator:
             )
         stretches = rec.stretches(process.problem.scored)
         stretches = Stretches(*(part[process.fitted[stretches.neurons]] for part in stretches))
-        recording = partial(self._recording, _coverage(rec, stretches))
+        # A bin in which nothing could be drawn is unobserved, rather than silent.
+        cuts = stretches.neurons.searchsorted(np.arange(1, rec.n_neurons))
+        drawn = coverage_of(np.split(np.column_stack(stretches[1:]), cuts), rec.n_bins)
+        recording = partial(self._recording, drawn)
 
         def batch(rng: Any) -> list[Simulation]:
             each, runaways = (
@@ -181,14 +185,6 @@ class Simulator:
         kept = {field.name: getattr(rec, field.name) for field in fields(Recording)}
         new: Any = {"store": store, "exact": exact, "coverage": coverage, "left_out": {}}
         return Simulation(**(kept | new), runaways=runaways)
-
-
-def _coverage(rec: Recording, drawn: Stretches) -> Coverage | None:
-    """A bin in which nothing could be drawn is unobserved, rather than silent."""
-    if np.sum(drawn.stop - drawn.first) == rec.n_neurons * rec.n_bins:
-        return None
-    cuts = np.searchsorted(drawn.neurons, np.arange(1, rec.n_neurons))
-    return Coverage.from_ranges(np.split(np.c_[drawn.first, drawn.stop], cuts))
 
 
 def _complete(given: Params, layout: Layout, extra: tuple[str, ...]) -> Params:
