@@ -40,15 +40,15 @@ INTERNAL = {
     "Code": "gaussian space index over",
     "Dynamics": "linear",
     "Estimate": "space",
-    "Trials": "pieces anchors given of slack observed spikes conditions",
-    "Law": "standard shape_for log_open moment_beyond information",
+    "Trials": "anchors given slack observed spikes conditions",
+    "Law": "shape_name shape_for log_open moment_beyond information",
     "laws": "LAWS named",
     "likelihoods": "floats count_hazard short_of_certain possible stirling_remainder",
     "links": "Elementwise",
 }
 BASES = {"Term", "Family", "Penalty"}  # they are in no list of names, but users subclass them
 OPAQUE = {"Layout", "Feature"}  # users only pass these on
-ARRAY = r"(Float|Int|Bool|Real|Shaped)\[([\w. |]+), '?([^'\]]*)'?\]"
+ARRAY = r"(Float|Int|Bool|Real|Shaped|Key)\[([\w. |]+), '?([^'\]]*)'?\]"
 CONVENTIONS = """\
 Unless an entry says otherwise, times are in seconds, rates in spikes a second, and log-likelihoods
 in nats. An array is shown with its axes: `Float[neuron, lag]`, or `jax.Float[neuron]` if it is
@@ -141,7 +141,8 @@ class Reference:
         return public and item.name not in self.results
 
     def entry(self, name: str, item: griffe.Object, level: int = 2) -> Iterator[str]:
-        yield f"{'#' * level} {'class ' * item.is_class}`{name}`"  # nj.Fit and nj.fit need two anchors
+        kind = "class " * item.is_class  # or nj.Fit and nj.fit would share an anchor
+        yield f"{'#' * level} {kind}`{name}`"
         if item.is_class and item.name in BASES:
             yield f"```text\nfrom {item.parent.path} import {item.name}\n```"
         elif item.is_function or self.is_called(item):
