@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 
 import neurojax as nj
-from neurojax.cli import commands, default_model, main, reading
+from neurojax.cli import commands, default_model, main, reading, wording
 from neurojax.cli.arguments import parser
 from neurojax.cli.model_file import read_model
 
@@ -294,3 +295,30 @@ def test_bursts_in_coarse_bins_give_no_absurd_score(data, run):
     path = shlex.quote(str(data.path("motor_cortex/m1_stevenson_2011.mat")))
     run(f"fit {path} --dt 0.05 -o m1.fit")
     assert pd.read_csv("m1.neurons.csv").held_out_bits_per_spike.min() > -1
+
+
+def test_an_angle_gets_a_periodic_tuning_curve():
+    times = np.arange(0, 10, 0.1)
+    signals = {"head": nj.Signal(times, times * 100 % 360, period=360), "x": (times, times)}
+    rec = nj.Recording.from_spikes([[1]], dt=0.01, epochs=[(0, 10)], signals=signals)
+    options = parser().parse_args("fit x --tuning head --tuning x,head".split())
+    alone, both, _ = default_model.default_model(options, rec).freeze(rec).terms
+    assert (alone.feature.source.periods, both.feature.source.periods) == ((360,), (None, 360))
+
+
+@pytest.mark.parametrize(("edge", "trained"), [(40, 80), (75, 75), (98, 80)])
+def test_a_few_long_epochs_do_not_change_the_share_held_out(edge, trained):
+    rec = nj.Recording.from_spikes([[1]], dt=1, epochs=[(0, edge), (edge, 100)])
+    assert commands._split(rec, 0.2, None)[0].n_bins == trained
+
+
+def test_the_cure_for_cells_numbered_on_each_tetrode_can_be_typed(run):
+    Path("cells.csv").write_text("channel,unit,time\n1,1,0.1\n1,2,0.2\n2,1,0.3\n2,2,0.4\n")
+    assert "--columns unit=channel,unit;" in run("info cells.csv", 1).err
+    assert "2_1" in run("info cells.csv --columns unit=channel,unit,time=2").out
+
+
+def test_each_phrase_that_is_reworded_is_still_said():
+    paths = set(Path(nj.__file__).parent.rglob("*.py")) - {Path(wording.__file__)}
+    source = re.sub(r'"\n\s*f?"', "", "".join(path.read_text("utf-8") for path in paths))
+    assert not [phrase for phrase in wording._PHRASES if phrase not in source]

@@ -114,7 +114,8 @@ def _fit(command: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the last part of the recording, kept for scoring (default: 0.2; 0 for none)",
     )
-    add("--split-by", choices=["time", "trial"], help="where to cut (default: between any epochs)")
+    where = "where to cut (default: between epochs, if that holds out about the share asked for)"
+    add("--split-by", choices=["time", "trial"], help=where)
     add("--memory", metavar="SIZE", help="the working memory, such as 2GB")
     add("--max-passes", help="the most passes over the data for a neuron", **_WHOLE)
     add("--checkpoint", metavar="PATH", help="keep the solver's state here, and resume from it")

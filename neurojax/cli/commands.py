@@ -4,7 +4,7 @@ import argparse
 import shlex
 import time
 from collections import Counter
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from neurojax.fitting.storage.loading import load
 from neurojax.messages import counted, warn
 from neurojax.model.glm import GLM
 from neurojax.report import overview
-from neurojax.report.evidence import Evidence
+from neurojax.report.evidence import Evidence, unseen
 from neurojax.report.page import write_report
 from neurojax.table import Table
 
@@ -38,7 +38,7 @@ def info(options: argparse.Namespace) -> None:
     if source := saved.notes.get(_NOTES, {}).get("file"):
         console.result(f"Fitted to {source}")
     console.result(for_the_shell(saved.summary()))
-    console.result(f"\n{_headlines(Evidence(saved, reading.held_out(saved.recording)))}")
+    console.result(f"\n{_headlines(Evidence(saved, unseen(saved.recording)))}")
 
 
 def fit(options: argparse.Namespace) -> None:
@@ -63,7 +63,7 @@ def fit(options: argparse.Namespace) -> None:
     outputs.save(result, path, options.force)
     console.progress(f"Wrote {path}")
 
-    evidence = Evidence(result, reading.held_out(result.recording))
+    evidence = Evidence(result, unseen(result.recording))
     outputs.check([table], inputs, options.force)
     evidence.table().write(table)
     console.progress(f"Wrote {table}")
@@ -76,7 +76,7 @@ def _fitted(model: GLM, rec: Recording, options: argparse.Namespace) -> Fit:
         warn("No term uses the signals. Add one with --filter or --tuning, or in --model.")
     train = rec
     if options.held_out:
-        train, test = rec.split(1 - options.held_out, options.split_by)
+        train, test = _split(rec, options.held_out, options.split_by)
         model.bind(test, model.freeze(train))  # what cannot be scored is refused before the fit
     names = " + ".join(term.name for term in model.terms) or "a constant"
     console.progress(f"Fitting {names} to {counted(rec.n_neurons, 'neuron')}")
@@ -97,6 +97,13 @@ def _fitted(model: GLM, rec: Recording, options: argparse.Namespace) -> Fit:
         "held_out": options.held_out,
     }
     return result
+
+
+def _split(rec: Recording, share: float, by: Any) -> tuple[Recording, Recording]:
+    """By default between epochs, but not if a few long ones would change the share much."""
+    shares = 1 - rec.bins.edges[1:-1] / rec.n_bins
+    near = np.abs(shares - share) <= min(share, 1 - share) / 2
+    return rec.split(1 - share, by or ("trial" if near.any() else "time"))
 
 
 def _headlines(evidence: Evidence) -> str:
@@ -121,8 +128,8 @@ def report(options: argparse.Namespace) -> None:
             "Name that one, or leave it out."
         )
     console.progress(f"Checking {counted(len(saved.unit_ids), 'neuron')}")
-    title = options.title or notes.get("file") or Path(options.fit).stem
-    table = write_report(saved, reading.held_out(saved.recording), path, title=title)
+    title = options.title or notes.get("file") or options.fit.stem
+    table = write_report(saved, unseen(saved.recording), path, title=title)
     console.progress(f"Wrote {path}")
     tally = Counter(table["verdict"].tolist()).most_common()
     console.result("; ".join(f"{n} {verdict}" for verdict, n in tally))

@@ -7,7 +7,7 @@ from neurojax.cli import catalogue
 from neurojax.core import laws
 from neurojax.data.binning import whole_bins
 from neurojax.data.recording import Recording
-from neurojax.model.bases import Basis, BSpline, Lags, LogCosine
+from neurojax.model.bases import Basis, BSpline, CyclicSpline, Lags, LogCosine, Product
 from neurojax.model.families import Family, Renewal
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import Ridge
@@ -47,7 +47,14 @@ def _tuning(text: str, rec: Recording) -> Term:
     names: Any = text if text in rec.tracks or "," not in text else tuple(text.split(","))
     if isinstance(names, str) and rec.track(names).levels is not None:
         return Linear(names, penalty="auto")
-    return Smooth(names, BSpline(8))
+    tracks = map(rec.track, [names] if isinstance(names, str) else names)
+    turns = [track.turn for track in tracks for _ in range(track.width)]
+    if len(turns) > 3:
+        raise ValueError(
+            f"--tuning {text} has {len(turns)} dimensions; the most is 3. Use --filter."
+        )
+    bases = [CyclicSpline(8, period=turn) if turn else BSpline(8) for turn in turns]
+    return Smooth(names, Product(*bases) if len(bases) > 1 else bases[0])
 
 
 def _family(name: str, link: str | None) -> Family:

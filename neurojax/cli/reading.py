@@ -3,7 +3,6 @@
 import argparse
 import warnings
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from neurojax.cli import console
 from neurojax.data.readers.read import read
 from neurojax.data.recording import Recording
 from neurojax.messages import counted, listing
+from neurojax.report.evidence import differing
 
 DT = 0.001
 FIT_SUFFIX = ".fit"
@@ -68,19 +68,9 @@ def difference(trained: Recording, path: Path, typed: dict[str, Any]) -> str | N
         return f"It lacks {counted(len(missing), 'unit')} of the fit: {listing(missing)}."
     if not np.array_equal(rec.bins.edges, trained.bins.edges):
         return f"It has {len(rec.bins)} bins, and not {len(trained.bins)}."
-    edges = np.unique(np.linspace(0, len(rec.bins), 1000).astype(int))
-    ours, theirs = (
-        each.store.sums(edges[:-1], edges[1:]) for each in (trained, rec.select(trained.unit_ids))
-    )
-    if (changed := ~np.isclose(ours, theirs, 1e-9, 0).all(axis=0)).any():
+    if (changed := differing(trained, rec.select(trained.unit_ids), rec.span)).any():
         return f"The spikes differ, in units {listing(trained.units['unit'][changed])}."
     return None
-
-
-def held_out(trained: Recording) -> Recording | None:
-    """The rest of the recording that a split made `trained` from."""
-    rest = range(trained.span.stop, len(trained.bins)) or range(trained.span.start)
-    return replace(trained, span=rest) if rest else None
 
 
 def _arguments(typed: dict[str, Any]) -> dict[str, Any]:
@@ -123,6 +113,13 @@ def _spans(text: str) -> Any:
     return pairs
 
 
-def _columns(text: str) -> dict[str, str | int]:
-    pairs = map(_named, text.split(","))
-    return {role or column: int(column) if column.isdecimal() else column for role, column in pairs}
+def _columns(text: str) -> dict[str, Any]:
+    """In `unit=tetrode,cell,time=t`, a bare name is a further column for the role before it."""
+    found: dict[str, list[str | int]] = {}
+    role = "unit"
+    for named, column in map(_named, text.split(",")):
+        role = named or role
+        found.setdefault(role, []).append(int(column) if column.isdecimal() else column)
+    if len(found.get("time", "")) > 1:
+        raise ValueError(f"Give --columns one column of times, as in unit=A,time=B; got {text!r}.")
+    return {role: each if len(each) > 1 else each[0] for role, each in found.items()}

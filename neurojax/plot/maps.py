@@ -24,6 +24,7 @@ from neurojax.plot.canvas import (
     shading,
 )
 from neurojax.plot.curves import ids_of, one_unit, title_of
+from neurojax.plot.effects import coupling_matrix
 from neurojax.plot.rates import check_tuned
 from neurojax.plot.terms import effect_label, response_label
 from neurojax.tabular import axes_in, positions
@@ -68,10 +69,8 @@ def place_field(
     low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
     scale = {"vmin": 0, "vmax": high if high > 0 else 1} if label == RATE else {"vmin": low}
     image(ax, edges[0], edges[1], values.T, label, cmap="viridis", **scale)
-    if (
-        x.dtype == y.dtype == float and 1 / 4 < np.ptp(edges[0]) / np.ptp(edges[1]) < 4
-    ):  # one unit, it seems
-        ax.set_aspect("equal")
+    if x.dtype == y.dtype == float and 1 / 4 < np.ptp(edges[0]) / np.ptp(edges[1]) < 4:
+        ax.set_aspect("equal")  # both seem to be in one unit
     return ax
 
 
@@ -129,7 +128,7 @@ def coupling(
     if isinstance(result, Fit) and significant:
         result = connectivity(result, name=name)
     if isinstance(result, Fit):
-        sizes = _peaks(result, coupling_term(result, name))
+        sizes = coupling_matrix(result, coupling_term(result, name))
     else:
         sizes = np.where(result.significant | (not significant), result.size, np.nan)
     sizes, ax = sizes[np.ix_(neurons, neurons)], canvas(ax, "Source unit", "Target unit")
@@ -146,14 +145,3 @@ def coupling(
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, [result.unit_ids[neuron] for neuron in neurons])
     return ax
-
-
-def _peaks(fit: Fit, name: str) -> Float[np.ndarray, "target source"]:
-    """Each filter where it is furthest from zero, over its lags and levels."""
-    n = len(fit.unit_ids)
-    filters = np.moveaxis(fit.filter(name).values, -2, 1).reshape(n, n, -1)
-    low, high = filters.min(axis=2), filters.max(axis=2)
-    peaks = np.where(high > -low, high, low)
-    unbounded = np.moveaxis(fit.unbounded[name], -2, 1).reshape(n, n, -1).any(axis=2)
-    known = ~unbounded & ~np.eye(n, dtype=bool) & ~fit.solution.idle[:, None]
-    return np.where(known, peaks, np.nan)

@@ -3,21 +3,20 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from neurojax.analysis.bands import axes_of, band
 from neurojax.fitting.result import Fit
 from neurojax.model.features import Filtered, TimeCourse
 from neurojax.plot.canvas import GREY, RATE, Axes, canvas, expect, legend, short
 from neurojax.plot.curves import FEW, Curves, title_of
+from neurojax.plot.effects import infinite_lags, scale_of
 from neurojax.tabular import positions
-
-_SCALES = {"exp": "log rate", "logit": "log odds", "identity": "response"}
 
 
 def effect_label(fit: Fit) -> str:
     """For values on the link's scale."""
-    return f"Effect ({_SCALES.get(fit.model.family.link_name or '', 'link scale')})"
+    return f"Effect ({scale_of(fit)})"
 
 
 def response_label(fit: Fit) -> str:
@@ -40,7 +39,8 @@ def term_curves(
         raise ValueError(f"Term {name!r} has {x.shape[-1]} dimensions. For two, use place_field.")
     axes, values = axes_of(fit, name, x, neurons)[:-1], values[neurons]
     if timed:
-        values = np.where(_unbounded(fit, name, neurons), np.copysign(np.inf, values), values)
+        infinite = infinite_lags(fit.layout[name], fit.unbounded[name][neurons])
+        values = np.where(infinite, np.copysign(np.inf, values), values)
     values[fit.solution.idle[neurons]] = np.nan
     kept: Any = np.s_[...]
     if source is not None:
@@ -50,14 +50,6 @@ def term_curves(
         units = [fit.unit_ids[neuron] for neuron in neurons]
         arrays += [edge[kept] for edge in band(fit, name, level, units=units, **options)[2:]]
     return Curves.of(x, axes, *arrays)
-
-
-def _unbounded(
-    fit: Fit, name: str, neurons: Int[np.ndarray, " neuron"]
-) -> Bool[np.ndarray, "neuron ... lag"]:
-    """Where a filter depends on a weight with no finite estimate."""
-    sizes = np.abs(fit.layout[name].feature.kernel)  # type: ignore[attr-defined]
-    return fit.unbounded[name][neurons] @ (sizes > 1e-9 * sizes.max()).T
 
 
 def filter(

@@ -10,7 +10,7 @@ from neurojax.report.evidence import Evidence
 from neurojax.report.panels import Axis, Panel, spread
 from neurojax.report.terms import response_axis
 
-_WINDOWS, _CLASSES, _QUANTILES = 120, 36, 60
+_CLASSES, _QUANTILES = 36, 60
 _LONGEST = 10.0  # seconds, of the intervals that are shown
 _SIMULATED = 1e7  # bins of all the neurons, unless the recording itself has more
 _PAIR = ["observed", "model"]
@@ -23,16 +23,10 @@ def check_panels(evidence: Evidence) -> list[Panel]:
 
 
 def _rate(evidence: Evidence) -> Panel:
-    fit, held_out = evidence.fit, evidence.held_out
-    rec = fit.recording
-    # Held-out data from another recording have a clock of their own.
-    both = held_out is not None and held_out.span.start == rec.span.stop
-    parts = [rec, evidence.judged] if both else [evidence.judged]
-    first, stop = parts[0].span.start, parts[-1].span.stop
-    edges = first + spread(stop - first + 1, _WINDOWS + 1)
-    observed, expected, n_bins = np.sum([tallies.by_time(fit, part, edges) for part in parts], 0)
+    rec, edges, both = evidence.parts[0], evidence.edges, len(evidence.parts) > 1
+    first, stop, bins = edges[0], edges[-1], rec.bins
+    observed, expected, n_bins = np.sum(evidence.through_time, axis=0)
     scale = np.where(n_bins, n_bins, np.nan) * (rec.dt if evidence.counts else 1)
-    bins = parts[0].bins
     origin = bins.epochs[0, 0] if len(bins.epochs) == 1 else 0
     return Panel(
         "Rate through time" if evidence.counts else "Response through time",

@@ -1,10 +1,10 @@
 """What is measured of each neuron, once, for the report's words, tables and plots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from neurojax.analysis.connectivity import Connectivity, connectivity
 from neurojax.analysis.duplicates import duplicates
@@ -12,12 +12,15 @@ from neurojax.analysis.hypotheses import wald_test
 from neurojax.data.recording import Recording
 from neurojax.fitting.result import Fit
 from neurojax.goodness.rescaling import TimeRescaling, time_rescaling
+from neurojax.report import tallies
+from neurojax.report.panels import spread
 from neurojax.table import Table
 
 Values = Float[np.ndarray, " neuron"]
 
 _HESSIAN_OPERATIONS = 1e12  # some seconds on two cores
 _WIDEST = 600  # weights, beyond which inverting the Hessians costs more than making them
+_WINDOWS = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,28 @@ class Evidence:
         return time_rescaling(self.fit, self.judged)
 
     @cached_property
+    def parts(self) -> list[Recording]:
+        """Those to show through time. Data from another recording have a clock of their own."""
+        trained, judged = self.fit.recording, self.judged
+        return [trained, judged] if judged.span.start == trained.span.stop else [judged]
+
+    @cached_property
+    def edges(self) -> Int[np.ndarray, " window+1"]:
+        """Of windows that cover the `parts`, in bins."""
+        first, stop = self.parts[0].span.start, self.judged.span.stop
+        return first + spread(stop - first + 1, _WINDOWS + 1)
+
+    @cached_property
+    def through_time(self) -> list[tallies.Tally]:
+        """Over those windows, for each of the `parts`."""
+        return [tallies.by_time(self.fit, part, self.edges) for part in self.parts]
+
+    @cached_property
+    def totals(self) -> tallies.Tally:
+        """Over all the judged data."""
+        return tallies.Tally(*np.sum(self.through_time[-1], axis=-1))
+
+    @cached_property
     def duplicates(self) -> Bool[np.ndarray, "neuron neuron"]:
         return duplicates(self.fit.recording)
 
@@ -85,6 +110,27 @@ class Evidence:
     def connections(self, name: str) -> Connectivity | None:
         """The tests of a coupling term's pairs, if they can be afforded."""
         return connectivity(self.fit, name=name) if self.narrow else None
+
+
+def unseen(trained: Recording, rec: Recording | None = None) -> Recording | None:
+    """The part of `rec` that was not trained on; by default, of all that a split was made from."""
+    rec = replace(trained, span=range(len(trained.bins))) if rec is None else rec
+    ours, theirs = trained.span, rec.span
+    if (
+        not np.array_equal(rec.bins.edges, trained.bins.edges)
+        or differing(trained, rec, ours).any()
+    ):
+        return rec  # it is another recording
+    later = range(max(ours.stop, theirs.start), theirs.stop)
+    rest = later or range(theirs.start, min(ours.start, theirs.stop))
+    return replace(rec, span=rest) if rest else None
+
+
+def differing(first: Recording, second: Recording, span: range) -> Bool[np.ndarray, " neuron"]:
+    """The neurons whose responses are not the same in two recordings, over some of the bins."""
+    edges = span.start + spread(len(span) + 1, 1000)
+    ours, theirs = (each.store.sums(edges[:-1], edges[1:]) for each in (first, second))
+    return ~np.isclose(ours, theirs, 1e-9, 0).all(axis=0)
 
 
 def stated(name: str, tail: float) -> str:

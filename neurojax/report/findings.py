@@ -16,7 +16,7 @@ FEW_TO_FIT, FEW_TO_JUDGE = 50, 20  # spikes
 FALSE_DISCOVERY_RATE = 0.05
 LEAST_KS = 0.05  # with thousands of spikes, any smaller distance is significant too
 _LEAST_LOSS, _LEAST_TOTAL_LOSS = 0.02, 5.0  # bits a spike; and in all, which chance seldom gives
-_DRIFT, _DRIFT_DEVIATIONS = 2.0, 5.0
+_DRIFT, _DRIFT_DEVIATIONS, _MISS_DEVIATIONS = 2.0, 5.0, 3.0
 
 
 class Finding(NamedTuple):
@@ -63,6 +63,10 @@ def _unjudged(evidence: Evidence) -> Iterator[Finding]:
         ("skipped", "Not a target", "Left out of the fit, except as a source of coupling."),
     ]:
         yield Finding("not fitted", title, meaning, status == word, meaning.format)
+    idle = evidence.fit.solution.idle
+    absent = (evidence.totals.n_bins == 0) & ~idle
+    meaning = "No held-out bin was observed. To judge it on its training data, hold nothing out."
+    yield Finding("check", "Not observed when held out", meaning, absent, meaning.format)
     if not evidence.counts:
         return
     trained, judged = table["training_spikes"], evidence.column("spikes")
@@ -72,7 +76,7 @@ def _unjudged(evidence: Evidence) -> Iterator[Finding]:
         "Too few spikes",
         f"Under {FEW_TO_FIT} spikes to fit{f', or under {FEW_TO_JUDGE} held out' * held}. The "
         "filters are mostly the penalty's, and the score is mostly chance.",
-        ((trained < FEW_TO_FIT) | (judged < FEW_TO_JUDGE)) & ~evidence.fit.solution.idle,
+        ((trained < FEW_TO_FIT) | (judged < FEW_TO_JUDGE)) & ~idle & ~absent,
         lambda n: f"{counted(trained[n], 'spike')} to fit{f', and {judged[n]} held out' * held}.",
     )
 
@@ -117,19 +121,23 @@ def _rejected(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _drifting(evidence: Evidence) -> Iterator[Finding]:
-    if (rec := evidence.held_out) is None:
+    if evidence.held_out is None:
         return
-    before, after = evidence.measures["rate_hz"], evidence.column("spikes")
-    observed = rec.coverage.n_bins(rec.span) if rec.coverage else rec.n_bins
-    seconds = np.maximum(observed * evidence.fit.bind(rec).scored.mean(), 1e-9) * rec.dt
-    expected = before * seconds + np.zeros(rec.n_neurons)
-    far = (after > _DRIFT * expected) | (expected > _DRIFT * after)
+    (after, predicted, n_bins), before = evidence.totals, evidence.measures["rate_hz"]
+    seconds = np.maximum(n_bins, 1) * evidence.held_out.dt
+    steady = before * seconds
+
+    def deviations(expected: np.ndarray) -> np.ndarray:
+        return 2 * np.abs(np.sqrt(after) - np.sqrt(expected.clip(0)))  # of a Poisson count
+
+    far = (after > _DRIFT * steady) | (steady > _DRIFT * after)
     yield Finding(
         "check",
         "Rate changes",
-        "The held-out rate is over twice the training rate, or under half. Drift of the probe or "
-        "a change of state can do that, and the score then says little about the filters.",
-        far & (2 * np.abs(np.sqrt(after) - np.sqrt(expected)) > _DRIFT_DEVIATIONS),
+        "The held-out rate is over twice the training rate, or under half, and the model does not "
+        "foresee it. Drift of the probe or a change of state can do that, and the score then says "
+        "little about the filters.",
+        far & (deviations(steady) > _DRIFT_DEVIATIONS) & (deviations(predicted) > _MISS_DEVIATIONS),
         lambda n: f"{before[n]:.3g} Hz in training, and {(after / seconds)[n]:.3g} Hz held out.",
     )
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from neurojax.data.recording import Recording
+from neurojax.fitting import reports
+from neurojax.fitting.result import Fit
 from neurojax.messages import counted
-from neurojax.model.features import FrozenTerm
+from neurojax.model.families import Renewal
+from neurojax.plot.effects import coupling_matrix, furthest, scale_of
 from neurojax.report.evidence import Evidence
-from neurojax.report.terms import effect_label, peaks
 
 _CELLS = 512  # the most along a side of the matrix
 
@@ -31,14 +33,16 @@ def headlines(evidence: Evidence) -> list[tuple[str, str]]:
 def description(evidence: Evidence) -> dict[str, str]:
     """The family and the data in a line; and the table of terms, as `print(fit)` has it."""
     rec, held_out = evidence.fit.recording, evidence.held_out
-    title, terms, *_ = evidence.fit.summary(most=0).split("\n\n")
+    family = evidence.fit.model.family
     phrases = [
-        title.partition(":")[0],
+        f"{family.law} intervals"
+        if isinstance(family, Renewal)
+        else f"{type(family).__name__} GLM, {family.link_name or 'custom'} link",
         f"bins of {rec.dt * 1000:g} ms",
         f"fitted on {_duration(rec)}",
         f"{'nothing' if held_out is None else _duration(held_out)} held out",
     ]
-    return {"subtitle": " · ".join(phrases), "terms": terms}
+    return {"subtitle": " · ".join(phrases), "terms": str(reports.terms(evidence.fit))}
 
 
 def _duration(rec: Recording) -> str:
@@ -55,6 +59,13 @@ def remarks(evidence: Evidence) -> list[str]:
     ]
     if evidence.held_out is None:
         lines.append("No data were held out, so the scores flatter the model.")
+    for part, rec in {"training": fit.recording, "held-out": evidence.held_out}.items():
+        if rec is not None and (lost := rec.n_bins - fit.bind(rec).scored.sum()):
+            lines.append(
+                f"{lost:,} of the {rec.n_bins:,} {part} bins are left out, with their spikes: a "
+                "signal is missing there or within a filter's reach, or the model drops edges."
+            )
+    lines += [line for line in reports.findings(fit) if "collinear" in line]
     if not evidence.narrow:
         lines.append(
             f"With {fit.layout.size:,} weights for each of {counted(len(fit.unit_ids), 'neuron')}"
@@ -67,19 +78,14 @@ def remarks(evidence: Evidence) -> list[str]:
 def coupling_matrices(evidence: Evidence) -> list[dict[str, Any]]:
     """For each coupling term: each filter's peak, `(target, source)`."""
     terms = evidence.fit.layout.with_role("coupling") if len(evidence.fit.unit_ids) > 1 else []
-    return [_matrix(evidence, term) for term in terms]
+    return [_matrix(evidence.fit, term.name) for term in terms]
 
 
-def _matrix(evidence: Evidence, term: FrozenTerm) -> dict[str, Any]:
+def _matrix(fit: Fit, name: str) -> dict[str, Any]:
     """In a large population, a cell shows the largest of a block of pairs."""
-    n = len(evidence.fit.unit_ids)
+    n = len(fit.unit_ids)
     block = -(-n // _CELLS)
-    sizes, starts = np.nan_to_num(peaks(evidence, term)).reshape(n, -1, n), np.arange(0, n, block)
-    high, low = (
-        most.reduceat(most.reduceat(most.reduce(sizes, 1), starts, 0), starts, 1)
-        for most in (np.maximum, np.minimum)
-    )
-    values = np.where(high > -low, high, low)
+    sizes = np.pad(np.nan_to_num(coupling_matrix(fit, name)), (0, -n % block))
+    values = furthest(sizes.reshape(-1, block, len(sizes) // block, block), (1, 3))
     limit = np.quantile(np.abs(values), 0.999 if n > 50 else 1) or 1
-    label = effect_label(evidence)
-    return {"name": term.name, "values": values, "block": block, "limit": limit, "label": label}
+    return {"name": name, "values": values, "block": block, "limit": limit, "label": scale_of(fit)}

@@ -16,7 +16,7 @@ from neurojax.fitting.result import Fit
 from neurojax.messages import NeurojaxWarning
 from neurojax.report import overview
 from neurojax.report.checks import check_panels
-from neurojax.report.evidence import Evidence
+from neurojax.report.evidence import Evidence, unseen
 from neurojax.report.findings import findings, verdicts
 from neurojax.report.panels import as_json
 from neurojax.report.terms import term_panels
@@ -29,7 +29,8 @@ def write_report(fit: Fit, rec: Recording | None, path: PathLike, *, title: str 
     """Write one HTML page: the population, which neurons fit badly and why, and each one's plots.
 
     Args:
-        rec: Held-out data to judge the fit on. With None, it is judged on its training data.
+        rec: Held-out data to judge the fit on; any part that it was trained on is left out. With
+            None, or with nothing left, it is judged on its training data.
         path: A file that is there is replaced.
         title: Such as the session's name.
 
@@ -38,9 +39,9 @@ def write_report(fit: Fit, rec: Recording | None, path: PathLike, *, title: str 
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"Pass a result of nj.fit first; got {type(fit).__name__}.")
-    evidence = Evidence(fit, None if rec is fit.recording else rec)
     with replacing(path) as file:  # first, so that a wrong path is known at once
         fit.bind(rec)
+        evidence = Evidence(fit, rec and unseen(fit.recording, rec))
         with warnings.catch_warnings(action="ignore", category=NeurojaxWarning):  # said just now
             table, data = _contents(evidence)
         file.write(_html(data | {"title": title or "Fitted population"}).encode())

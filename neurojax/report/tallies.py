@@ -21,9 +21,9 @@ Classifier = Callable[[Int[np.ndarray, " time"]], Int[np.ndarray, "*neuron time"
 class Tally(NamedTuple):
     """Sums over the scored bins of each class."""
 
-    observed: Float[np.ndarray, "neuron class"]
-    expected: Float[np.ndarray, "neuron class"]
-    n_bins: Float[np.ndarray, "neuron class"]
+    observed: Float[np.ndarray, "neuron *class"]
+    expected: Float[np.ndarray, "neuron *class"]
+    n_bins: Float[np.ndarray, "neuron *class"]
 
 
 def by_time(fit: Fit, rec: Recording, edges: Int[np.ndarray, " window+1"]) -> Tally:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from neurojax.analysis.bands import Band, band
 from neurojax.analysis.intervals import confidence_intervals
@@ -13,6 +12,7 @@ from neurojax.fitting import curves
 from neurojax.messages import listing
 from neurojax.model.features import FrozenTerm, TimeCourse, Timed
 from neurojax.model.sources import Source
+from neurojax.plot.effects import infinite_lags, peaks, scale_of
 from neurojax.report.evidence import Evidence, stated
 from neurojax.report.panels import Axis, Panel, spread
 
@@ -35,23 +35,6 @@ def term_panels(evidence: Evidence) -> list[Panel]:
             panel = replace(panel, notes=notes)
         panels.append(panel)
     return panels
-
-
-def peaks(evidence: Evidence, term: FrozenTerm) -> Float[np.ndarray, "neuron filter"]:
-    """Each of a term's filters where it is furthest from zero."""
-    found = []
-    for weights in evidence.fit.params[term.name]:  # in turn, since all coupling filters are large
-        values = curves.over_time(term, weights.reshape(-1, term.shape[-1]), 1).values
-        found.append(values[np.arange(len(values)), np.abs(values).argmax(axis=1)])
-    return np.array(found)
-
-
-def effect_label(evidence: Evidence) -> str:
-    """What the link's scale is called."""
-    link, totals = evidence.fit.model.family.link_name or "", evidence.fit.solution.totals
-    if link == "softplus" and evidence.counts and totals.response.sum() < 0.1 * totals.n_bins.sum():
-        return "≈ log gain"  # so far under one spike a bin, it is nearly the exponential
-    return {"exp": "log gain", "log": "log gain", "logit": "log odds"}.get(link, "effect")
 
 
 def _drawer(evidence: Evidence, term: FrozenTerm) -> Any:
@@ -81,7 +64,8 @@ def _filters(evidence: Evidence, term: FrozenTerm) -> Panel:
     fit, coupled = evidence.fit, term.role == "coupling"
     channels = list(map(str, fit.unit_ids)) if coupled else _labels(term.feature.source)
     names = [", ".join(filter(None, p)) for p in itertools.product(_labels(term.by), channels)]
-    n, most, sizes = len(fit.unit_ids), _INPUTS if coupled else _SERIES, peaks(evidence, term)
+    n, most = len(fit.unit_ids), _INPUTS if coupled else _SERIES
+    sizes = np.nan_to_num(peaks(fit, term.name)).reshape(n, -1)
     ranked = coupled or len(names) > most
     order = np.argsort(-np.abs(sizes) * ranked, axis=1, kind="stable")[:, :most]
 
@@ -89,22 +73,21 @@ def _filters(evidence: Evidence, term: FrozenTerm) -> Panel:
         return np.take_along_axis(values.reshape(n, len(names), -1), order[..., None], axis=1)
 
     lags, values = curves.over_time(term, chosen(fit.params[term.name]), fit.recording.dt)
+    values[infinite_lags(term, chosen(fit.unbounded[term.name]))] = np.nan
     edges = map(chosen, band(fit, term.name)[2:]) if evidence.narrow else ()
     log = term.role != "shared" and len(lags) > 20
     kept, short = spread(len(lags), _POINTS, log), np.abs(lags).max() < 2
     title, caption = f"Filter: {term.name}", "The effect of one unit of the signal in one bin."
     if term.role == "own":
-        title, caption = (
-            term.name.capitalize(),
-            f"The effect of the neuron's own {_event(evidence)}.",
-        )
+        title = term.name.capitalize()
+        caption = f"The effect of the neuron's own {_event(evidence)}."
     if ranked:
         caption += f" These are the {most} largest of {len(names)}."
     panel = Panel(
         title,
         caption + _BANDS * evidence.narrow,
         Axis(f"lag ({'ms' if short else 's'})", log),
-        Axis(effect_label(evidence)),
+        Axis(f"effect ({scale_of(fit)})"),
         lags[kept] * (1000 if short else 1),
         *(each[..., kept] for each in (values, *edges)),
         names=names,
