@@ -1,5 +1,7 @@
 """Each term's columns, against designs made by hand."""
 
+from itertools import pairwise
+
 import jax
 import numpy as np
 import pytest
@@ -156,3 +158,29 @@ def test_bad_terms(make, message):
     )
     with pytest.raises((ValueError, TypeError), match=message):
         nj.GLM(make()).bind(rec)
+
+
+@pytest.mark.parametrize(("n_neurons", "longest"), [(1, 3000), (5, 3000), (5, 30)])
+def test_sparse_spikes_are_filtered_one_by_one_within_their_epochs(n_neurons, longest):
+    rng = np.random.default_rng(longest)
+    edges = np.cumsum(np.r_[0, rng.integers(1, longest, 12_000 // longest)])
+    counts = rng.poisson(0.04, (edges[-1], n_neurons))
+    counts[edges[1:] - 1, 0] += 2  # in each epoch's last bin
+    spikes = [(np.repeat(np.arange(edges[-1]), column) + 0.5) / 1000 for column in counts.T]
+    epochs = np.c_[edges[:-1], edges[1:]] / 1000
+    rec = nj.Recording.from_bins([counts[a:b] for a, b in pairwise(edges)], dt=0.001)
+    with pytest.warns(nj.NeurojaxWarning, match="duplicate"):
+        timed = nj.Recording.from_spikes(spikes, dt=0.001, epochs=epochs)
+    kernel, ridge = rng.normal(size=(70, 2)), nj.Ridge(1.0)
+    terms = nj.History(nj.bases.Matrix(kernel), penalty=ridge)
+    result = nj.fit(nj.GLM(terms + nj.Coupling(nj.bases.Lags(1), penalty=ridge)), timed)
+    test = timed.split(0.37, by="time")[1]
+    assert result.bind(test).design.on_device().by_spike
+    assert not result.bind(rec).design.on_device().by_spike
+
+    params, trials = result.params, np.split(counts, edges[1:-1])
+    past = np.vstack([np.stack([lagged(y, range(1, 71)) for y in each.T], 1) for each in trials])
+    own = np.einsum("tnl,lf,nf->tn", past, kernel, params["history"])
+    expected = np.exp(params["intercept"] + own + past[..., 0] @ params["coupling"][..., 0].T)
+    np.testing.assert_allclose(result.predict(test), expected[-test.n_bins :], rtol=1e-10)
+    np.testing.assert_allclose(result.predict(rec), expected, rtol=1e-10)

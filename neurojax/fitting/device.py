@@ -14,10 +14,10 @@ import jax
 import jax.extend
 import numpy as np
 import psutil
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh
 from threadpoolctl import ThreadpoolController
 
+from neurojax.core.loops import JAX_0_10
 from neurojax.fitting.constants import remember_by_type
 from neurojax.model.binding import CHUNK, power_of_two
 
@@ -32,28 +32,15 @@ _MOST_THREADS = 8
 # Tuning Triton's products is most of a cold fit on a GPU, and gains a tenth. The CPU accepts the
 # option, but options raise inside another jit or grad: so these are for the host boundary alone.
 _OPTIONS = {"xla_gpu_enable_triton_gemm": False}
-_JAX_0_10 = jax.__version_info__ < (0, 11)
 # The plainer of two code generators for the CPU, where JAX has both. It takes half the time.
-_QUICK = {"xla_cpu_use_fusion_emitters": False} if _JAX_0_10 else {}
+_QUICK = {"xla_cpu_use_fusion_emitters": False} if JAX_0_10 else {}
 # A scan of small steps gains a third from the widest vectors. One kernel cannot call YNNPACK.
 _STEPS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-_STEPS |= {"xla_cpu_experimental_ynn_fusion_type": ""} if _JAX_0_10 else {}
+_STEPS |= {"xla_cpu_experimental_ynn_fusion_type": ""} if JAX_0_10 else {}
 
 compiled: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_OPTIONS | _QUICK)
 optimized: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_OPTIONS)  # for passes
 stepwise: Callable[..., Any] = functools.partial(jax.jit, compiler_options=_OPTIONS | _STEPS)
-
-
-def as_one_kernel(scan: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
-    """Within `stepwise`, have a CPU compile a scan whole, as later versions of JAX do themselves.
-
-    Otherwise it dispatches each operation of each step, which takes half of the time. The steps
-    must have no scatter, sort or custom call.
-    """
-    carry, results = jax.jit(scan)(*arguments)
-    if _JAX_0_10 and jax.default_backend() == "cpu":
-        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
-    return carry, results
 
 
 @contextlib.contextmanager

@@ -116,7 +116,7 @@ def _total(problem: Problem, params: Params, function: Any, *per_neuron: Any) ->
     first, last = busy[[0, -1]] if busy.size else (0, 0)
     design, step = changed(problem.design, n_chunks=np.int32(last + 1)), Device.default().threads
     with exact_arithmetic():
-        design = jax.device_put(design)  # once, for all the parts
+        design = design.on_device()  # once, for all the parts
         parts = [Part(design, np.int32(i), step) for i in range(first, min(first + step, last + 1))]
         return total_over(parts, _sum, problem.family, params, function, per_neuron)
 
@@ -141,7 +141,7 @@ def by_chunks(problem: Problem, params: Params, function: Any, digest: Any) -> N
     n_chunks, numbers = int(design.n_chunks), layout.n_neurons * (4 + layout.n_own)
     size = min(power_of_two(_GROUP / numbers / design.scored.shape[1]), design.capacity)
     with exact_arithmetic():
-        inputs = jax.device_put((design, problem.family, params))
+        inputs = design.on_device(), problem.family, jax.device_put(params)
 
     def one(first: int) -> None:
         chunks = range(first, min(first + size, n_chunks))

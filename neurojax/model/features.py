@@ -1,7 +1,6 @@
 """Terms once they are frozen on training data: fixed rules that turn inputs into columns."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal
 
 import equinox as eqx
@@ -10,16 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from neurojax.core.design import filter_blocks
 from neurojax.core.module import Module, changed
 from neurojax.model.bases import Basis, Polynomial
 from neurojax.model.modules import Skeleton
 from neurojax.model.penalties import FrozenPenalty
+from neurojax.model.reading import Reader
 from neurojax.model.sources import Source
-
-# Reads a source (None for the responses) from so many bins before each block of a chunk to so many
-# after it, with zeros outside the block's epoch.
-Reader = Callable[[Source | None, int, int], Float[Array, "block window channel"]]
 
 
 class Feature(Module):
@@ -187,8 +182,7 @@ class Filtered(Timed):
         return False
 
     def __call__(self, read: Reader) -> Float[Array, "channel function time"]:
-        windows = read(self.source, *self.reach)
-        return filter_blocks(windows, self.kernel.astype(windows.dtype))
+        return read.filtered(self.source, self.kernel, self.first)
 
 
 class FrozenTerm(Module):

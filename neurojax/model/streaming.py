@@ -14,10 +14,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from neurojax.core.design import Chunk, Design
-from neurojax.core.module import Module
-from neurojax.model.features import Feature, FrozenTerm, Reader
+from neurojax.core.module import Module, changed
+from neurojax.model.features import Feature, FrozenTerm
 from neurojax.model.layout import Layout
+from neurojax.model.reading import Reader
 from neurojax.model.sources import Source
+
+_SPARSE = 0.08  # spikes a bin and neuron, above which a dense product filters them faster
 
 
 class Spikes(Module):
@@ -29,6 +32,11 @@ class Spikes(Module):
     most: int = eqx.field(static=True)
 
     NEVER: ClassVar[int] = 2**31 - 1  # the bin of the padding
+
+    @property
+    def count(self) -> int:
+        """How many there are, on the host."""
+        return int(np.searchsorted(self.bins, self.NEVER))
 
     def of_chunk(self, index: Array) -> tuple[Int[Array, " most"], Int[Array, " most"]]:
         """The bins and the neurons of a chunk's spikes, and of some later ones."""
@@ -104,6 +112,7 @@ class StreamedDesign(Design, Module):
     edit: Any = None  # gives other values for a source's windows of bins: see `unknowns`
     dtype: Any = eqx.field(static=True, default=float)
     precision: str = eqx.field(static=True, default="highest")
+    by_spike: bool = eqx.field(static=True, default=False)
 
     @property
     def capacity(self) -> int:
@@ -111,7 +120,8 @@ class StreamedDesign(Design, Module):
 
     def chunk(self, index: Int[Array, ""], neuron: Int[Array, ""] | None = None) -> Chunk:
         """With `neuron`, which needs a layout without coupling, only its own spikes are read."""
-        read, scored, layout = self.reader(index, neuron), self.scored[index], self.layout
+        some = None if neuron is None else neuron[None]
+        read, scored, layout = self.reader(index, some), self.scored[index], self.layout
         dtype, n_rows = jax.dtypes.canonicalize_dtype(self.dtype), len(scored)
         units = self.standardization
 
@@ -129,13 +139,12 @@ class StreamedDesign(Design, Module):
             shared = jnp.concatenate([*(columns(term, float) for term in layout.shared), padding])
             mixed = units.mixed - 1 - layout.n_own
             shared = shared.at[mixed].set(jnp.asarray(units.mixing) @ shared[mixed]).astype(dtype)
-        own = [columns(term) for term in layout.with_role("own")]
         offsets = [columns(term).sum(axis=1) for term in layout.with_role("offset")]
         response = Feature(None)(read)[:, 0]
         observed = self.coverage[1][:, self.coverage[0][index]] if self.coverage else True
         return Chunk(
             shared=shared,
-            own=jnp.concatenate(own, axis=1) if own else jnp.zeros((1, 0, n_rows), dtype),
+            own=self.own(index, some),
             response=response.astype(jnp.uint8) if self.small_counts else response,
             scored=scored[None] & observed,
             offset=sum(offsets[1:], offsets[0]) if offsets else None,
@@ -147,32 +156,27 @@ class StreamedDesign(Design, Module):
             ),
         )
 
-    def reader(self, index: Int[Array, ""], neuron: Int[Array, ""] | None = None) -> Reader:
+    def own(
+        self, index: Int[Array, ""], neurons: Int[Array, " some"] | None = None
+    ) -> Float[Array, "some own time"]:
+        """The own columns of every neuron, or of some."""
+        read, scored = self.reader(index, neurons), self.scored[index]
+        own = [jnp.where(scored, term(read), 0) for term in self.layout.with_role("own")]
+        none = jnp.zeros((1 if neurons is None else len(neurons), 0, len(scored)))
+        columns = jnp.concatenate(own, axis=1) if own else none
+        return columns.astype(jax.dtypes.canonicalize_dtype(self.dtype))
+
+    def reader(self, index: Int[Array, ""], neurons: Int[Array, " some"] | None = None) -> Reader:
         """What the terms read one chunk's inputs with."""
-        start, epoch_start, epoch_stop = (part[index] for part in self.blocks)
-        size = self.scored.shape[1] // len(start)
-        dtype = jax.dtypes.canonicalize_dtype(self.dtype)
-        responses, origin = self.responses, jnp.int32(0)
-        if isinstance(responses, Spikes):
-            origin = start[0] - self.back
-            shape = (self.back + size * len(start), self.layout.n_neurons)
-            in_bytes = neuron is not None and self.small_counts
-            responses = responses.counts(index, origin, shape, jnp.uint8 if in_bytes else dtype)
-        if neuron is not None:
-            responses = responses.at[:, neuron].get(mode="promise_in_bounds")[:, None]
+        return Reader(self, index, neurons)
 
-        def read(source: Source | None, before: int, after: int) -> Array:
-            length = before + size + after
-            values = responses if source is None else self.signals[self.sources.index(source)]
-            first = start - before - (origin if source is None else 0)
-            windows = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(values, at, length))(first)
-            bins = (start - before)[:, None] + jnp.arange(length, dtype=start.dtype)
-            if source is not None and self.edit is not None:
-                windows = self.edit(source, windows, bins)
-            windows = windows.astype(dtype) if source is None else source.expand(windows)
-            if before == after == 0:
-                return windows
-            inside = (bins >= epoch_start[:, None]) & (bins < epoch_stop[:, None])
-            return jnp.where(inside[..., None], windows, 0)
-
-        return read
+    def on_device(self, where: Any = None) -> "StreamedDesign":
+        """For the host's own programs, which may filter sparse spikes one by one."""
+        spikes, n_counts = (
+            self.responses,
+            self.layout.n_neurons * self.scored.shape[1] * self.n_chunks.item(),
+        )
+        sparse = isinstance(spikes, Spikes) and spikes.count < _SPARSE * n_counts
+        return jax.device_put(
+            changed(self, by_spike=bool(sparse) and jax.default_backend() == "cpu"), where
+        )

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from neurojax.model.features import Feature, Filtered, FrozenTerm, Reader
+from neurojax.model.features import Feature, Filtered, FrozenTerm
 from neurojax.model.layout import Layout
+from neurojax.model.reading import Reader
 from neurojax.model.sources import Source
 
 Lanes = Float[Any, "repeat neuron"]

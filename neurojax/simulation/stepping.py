@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float, Key
 
 from neurojax.core import sampling
+from neurojax.core.loops import as_one_kernel
 from neurojax.core.sampling import Clock
-from neurojax.fitting.device import as_one_kernel, exact_arithmetic, stepwise
+from neurojax.fitting.device import exact_arithmetic, stepwise
 from neurojax.model.binding import power_of_two
 from neurojax.model.families import Renewal
 from neurojax.simulation.feedback import Lanes, Loop, Pending

@@ -40,7 +40,7 @@ class Parts:
 
     def __init__(self, problem: Problem, device: Device, n_parts: int) -> None:
         where = device.mesh and NamedSharding(device.mesh, PartitionSpec())
-        streamed = jax.device_put(problem.design, where)  # the spikes go to each device once
+        streamed = problem.design.on_device(where)  # the spikes go to each device once
         self.units, self.weighed = standardize(streamed), bool(coupling_cost(problem, device))
         self._streamed = changed(streamed, standardization=self.units)
         self._problem = changed(problem, segments=jax.device_put(problem.segments, where))

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from neurojax.core.design import Chunk, Design, Part, band_matrix
-from neurojax.core.module import Module
+from neurojax.core.loops import add_rows
+from neurojax.core.module import Module, changed
 from neurojax.core.objective import Clusters, Curvature, Evaluation, Loss, Target, where_scored
-from neurojax.fitting.device import as_one_kernel
 from neurojax.model.binding import power_of_two
 from neurojax.model.features import Filtered
 from neurojax.model.layout import Layout
@@ -41,25 +40,9 @@ def weighed_cost(design: StreamedDesign) -> float:
         return float("inf")
     n_lags, n_functions = term.feature.kernel.shape  # type: ignore[union-attr]
     chunk = design.scored.shape[1]
-    per_bin = np.searchsorted(spikes.bins, Spikes.NEVER) / design.n_chunks / chunk
+    per_bin = spikes.count / design.n_chunks / chunk
     size = min(_BLOCK, chunk // design.blocks.start.shape[1])
     return float(n_functions * (5 * (n_lags + size) * (_BLOCK / size) ** 0.5 + _ROW * per_bin))
-
-
-def _add_rows(into: Array, at: Array, rows: Array, which: Array, stop: Array) -> Array:
-    """`into[at[i]] += rows[which[i]]` for `i` below `stop`. A scatter is several times slower."""
-    pick = partial(jax.lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
-
-    def loop(into: Array, at: Array, rows: Array, which: Array, stop: Array) -> tuple[None, Array]:
-        def add(i: Array, into: Array) -> Array:
-            row = pick(into, pick(at, i)) + pick(rows, pick(which, i))
-            return jax.lax.dynamic_update_index_in_dim(
-                into, row, pick(at, i), 0, allow_negative_indices=False
-            )
-
-        return None, jax.lax.fori_loop(jnp.int32(0), stop, add, into)
-
-    return as_one_kernel(loop, into, at, rows, which, stop)[1]
 
 
 class _Coupling(NamedTuple):
@@ -88,7 +71,7 @@ class _Coupling(NamedTuple):
 
     def times(self, weights: BySource) -> Float[Array, "time batch"]:
         sums = jnp.zeros((self.length, weights.shape[1]), weights.dtype)
-        sums = _add_rows(sums, self.bins, weights, self.sources, self.n_spikes)
+        sums = add_rows(sums, self.bins, weights, self.sources, self.n_spikes)
 
         def filtered(block: Array) -> Array:
             band = self._band(block)
@@ -107,7 +90,7 @@ class _Coupling(NamedTuple):
 
         sums = jnp.zeros((self.length, total.shape[1]), total.dtype)
         sums = jax.lax.fori_loop(0, len(self.starts), add, sums)
-        return _add_rows(total, self.sources, sums, self.bins, self.n_spikes)
+        return add_rows(total, self.sources, sums, self.bins, self.n_spikes)
 
     def _window(self, sums: Array, block: Array) -> Array:
         return jax.lax.dynamic_slice_in_dim(sums, self.starts[block], len(self.band))
@@ -160,14 +143,15 @@ class WeighedLoss(Module):
         def add(count: Array, total: Array) -> Array:
             index = count * skip
 
-            def of_task(drive: Array, weights: Array, target: Target) -> Array:
-                chunk = gram.thin(self._narrow(layout, index, target), count)
+            def of_task(drive: Array, own: Array, weights: Array, target: Target) -> Array:
+                chunk = gram.thin(self._narrow(layout, index, own, target), count)
                 offset = drive[None] + (0 if chunk.offset is None else chunk.offset)
                 loss = Loss(_OneChunk(chunk._replace(offset=offset), index), self.likelihood)
                 return loss.hessian(weights, target, replace(gram, stride=1), kind)
 
             drives = gram.thin(self._coupling(index).times(wide).T, count)
-            return total + skip * gram.stride * jax.vmap(of_task)(drives, narrow, targets)
+            own = self._own(layout, index, targets)
+            return total + skip * gram.stride * jax.vmap(of_task)(drives, own, narrow, targets)
 
         size = 1 + layout.n_own + gram.n_shared
         start = jnp.zeros((len(weights), size, size))
@@ -196,13 +180,16 @@ class WeighedLoss(Module):
         wide = jnp.moveaxis(wide, 0, -1).reshape(term.shape[0], -1)
         return layout, narrow, wide.astype(self._design.dtype)
 
-    def _narrow(self, layout: Layout, index: Array, target: Target) -> Chunk:
+    def _own(self, layout: Layout, index: Array, targets: Target) -> Float[Array, "batch own time"]:
+        return changed(self._design, layout=layout).own(self.part.place(index), targets.neuron)
+
+    def _narrow(self, layout: Layout, index: Array, own: Array, target: Target) -> Chunk:
         """One neuron's chunk of the other terms."""
         units, gone = self._design.standardization, self._design.layout.n_own - layout.n_own
         mixed = None if units.mixed is None else units.mixed - gone
         units = units._replace(centre=units.centre[gone:], scale=units.scale[gone:], mixed=mixed)
-        design = replace(self._design, layout=layout, standardization=units)
-        return design.chunk(self.part.place(index), target.neuron)
+        design = changed(self._design, layout=layout, standardization=units, by_spike=False)
+        return design.chunk(self.part.place(index), target.neuron)._replace(own=own[None])
 
     def _between(
         self, weights: Weights, targets: Target, first: Any, stop: Any
@@ -215,23 +202,24 @@ class WeighedLoss(Module):
         def add(index: Array, totals: tuple[Array, ...]) -> tuple[Array, ...]:
             """Time comes first here, as it does in the coupling, so that nothing is transposed."""
 
-            def rows_of(target: Target) -> Chunk:
-                rows = self._narrow(layout, index, target).of(*target[:2])
+            def rows_of(*task: Any) -> Chunk:
+                rows = self._narrow(layout, index, *task).of(*task[1][:2])
                 return rows._replace(scored=rows.scored & (rows.row >= first) & (rows.row < stop))
 
-            def one(weights: Array, target: Target) -> tuple[Chunk, Array]:
-                return rows_of(target), self.part.predictor(rows_of(target), weights)
+            def one(weights: Array, *task: Any) -> tuple[Chunk, Array]:
+                return rows_of(*task), self.part.predictor(rows_of(*task), weights)
 
-            def back(slopes: Array, target: Target) -> Array:
-                return self.part.transposed(rows_of(target), slopes)
+            def back(slopes: Array, *task: Any) -> Array:
+                return self.part.transposed(rows_of(*task), slopes)
 
-            rows, predictor = jax.vmap(one, out_axes=-1)(narrow, targets)
+            tasks = self._own(layout, index, targets), targets
+            rows, predictor = jax.vmap(one, out_axes=-1)(narrow, *tasks)
             coupling, kernel = self._coupling(index), partial(self.likelihood.kernel, **extra)
             losses, pull_back = jax.vjp(
                 lambda at: -where_scored(rows, kernel, at), predictor + coupling.times(wide)
             )
             (slopes,) = pull_back(jnp.ones_like(losses))
-            gradient, count = jax.vmap(back, (1, 0))(slopes, targets), rows.scored.sum(0, "int32")
+            gradient, count = jax.vmap(back, (1, 0, 0))(slopes, *tasks), rows.scored.sum(0, "int32")
             sums = map(jnp.add, totals[1:], (losses.sum(axis=0), gradient, count))
             return coupling.add_transposed(totals[0], slopes), *sums
 
