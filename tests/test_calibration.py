@@ -1,5 +1,7 @@
 """Coverage and rejection rates in seeded simulations. Independent neurons are the repeats."""
 
+import warnings
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -87,6 +89,18 @@ def test_sandwich_intervals_cover_where_the_plain_ones_do_not():
     assert covers(plain.lower, 0.4, plain.upper).mean() < 0.85
     assert_level(covers(sandwich.lower, 0.4, sandwich.upper), 0.95)
     assert_level(nj.wald_test(result, "z", cluster="trial").p_value < 0.05, 0.05)
+
+
+@pytest.mark.parametrize("n_weights", [1, 4])
+def test_the_sandwich_test_keeps_its_level_with_a_dozen_spikes(n_weights):
+    rng = np.random.default_rng(0)
+    x, counts = rng.normal(size=(40, 25, n_weights)), rng.poisson(0.012, (40, 25, REPEATS))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nj.NeurojaxWarning)  # a few have hardly a spike
+        result = fit(nj.Linear("x"), binned(counts, x=x))
+    table = nj.coefficient_table(result, "x", cluster="trial")
+    for p_value in table["p_value"], nj.wald_test(result, "x", cluster="trial").p_value:
+        assert 0.02 < np.mean(p_value < 0.05) < 0.06
 
 
 @pytest.fixture(scope="module")

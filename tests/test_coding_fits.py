@@ -47,6 +47,18 @@ def test_von_mises_fits_match_scipy_beside_silent_and_untuned_neurons():
 
 
 @pytest.mark.slow
+def test_counts_of_three_times_poissons_variance_keep_the_errors_and_the_level():
+    rng = np.random.default_rng(0)
+    truth = VonMises(rng.uniform(20, 340, 200), 2, 40, 5, period=360)
+    means = np.c_[truth(DIRECTIONS) / 2, np.full((240, 200), 5)]
+    counts = rng.poisson(rng.gamma(means / 2, 2))
+    fit = fit_tuning(VonMises, counts, DIRECTIONS, window=0.5, period=360)
+    errors = (fit.curves.preferred[:200] - truth.preferred) / fit.standard_errors.preferred[:200]
+    assert errors.std() == pytest.approx(1, abs=0.15)
+    assert np.mean(fit.status[200:] != "untuned") <= 0.03
+
+
+@pytest.mark.slow
 def test_the_place_cell_has_its_published_field(data):
     cell = data.case_study("place_cell")
     counts = np.isin(cell["t"], cell["spiketimes"])[:, None]

@@ -176,8 +176,7 @@ def test_seeing_recovers_the_truth(n, guess, unit):
     truths = {"scale": n / 100 / unit, "threshold": stats.gamma.median(n) * 100 * unit / n}
     for name, truth in (truths | {"guess": guess}).items():
         values, errors = (fit.params | {"threshold": fit.threshold})[name], fit.standard_errors()
-        if name != "noise" or content < 3:  # it takes some failures to show the noise
-            assert np.mean(np.abs(values - truth) <= 2 * errors[name]) > 0.9
+        assert np.mean(np.abs(values - truth) <= 2 * errors[name]) > 0.9
         assert np.median(errors[name]) <= 0.3 * truth
 
 
@@ -247,11 +246,19 @@ def test_quantal_release_recovers_the_truth(content, spread, noise, unit):
     assert_allclose(fit.params["size"], unit, rtol=0.15)
     assert (fit.log_likelihood() > [mixture(truths, each) for each in x.T]).all()
     for (name, values), truth in zip(fit.params.items(), truths, strict=True):
-        if name != "noise" or content < 3:  # it takes some failures to show the noise
-            assert np.mean(np.abs(values - truth) <= 2 * fit.standard_errors()[name]) >= 0.85
+        assert np.mean(np.abs(values - truth) <= 2 * fit.standard_errors()[name]) >= 0.85
     first = [values[0] for values in fit.params.values()]
     assert fit.log_likelihood()[0] == pytest.approx(mixture(first, x[:, 0]), abs=1e-3)
     assert np.log(fit.density(x[:, 0])[0]).sum() == pytest.approx(mixture(first, x[:, 0]))
+
+
+@pytest.mark.slow
+def test_the_error_of_the_noise_holds_with_few_failures():
+    fit = counts.fit_quantal(amplitudes(5, 0.08, 0.1, (250, 100)))
+    for name, truth in {"noise": 0.1, "spread": 0.08}.items():
+        errors = fit.standard_errors()[name]
+        assert np.mean(np.abs(fit.params[name] - truth) <= 2 * errors) > 0.92
+        assert np.median(errors) < 1.5 * fit.params[name].std()
 
 
 @pytest.mark.slow

@@ -18,6 +18,8 @@ import neurojax as nj
 from neurojax import decode
 from neurojax.bases import BSpline, CyclicSpline, Indicators, Lags, Polynomial
 from neurojax.coding import Code, VonMises, code_of
+from neurojax.data.space import Space
+from neurojax.decode.grid import Grid
 
 CENTRES, WIDTH = np.linspace(-10, 10, 81), 0.8
 GRID = np.linspace(-4, 4, 81)
@@ -433,6 +435,20 @@ def test_the_posterior_ignores_the_grids_order_and_the_priors_scale(seed, scale)
     expected = special.softmax(np.nansum(each, axis=2) + np.log(prior), axis=1)
     found = decode.bayes(CODE, counts, grid=GRID[order], prior=scale * prior[order]).posterior
     np.testing.assert_allclose(found, expected[:, order], atol=1e-10)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_each_sample_visits_its_nearest_point_round_a_circle_too(shuffled):
+    rng = np.random.default_rng(0)
+    mesh = np.meshgrid(np.arange(5.0), np.arange(-180, 180, 45.0), indexing="ij")
+    points = np.stack(mesh, axis=-1).reshape(-1, 2)[rng.permutation(40) if shuffled else ...]
+    samples = rng.uniform([-0.5, -400], [2.5, 400], (500, 2))
+    apart = (samples[:, None] - points + 180) % 360 - 180
+    expected = np.bincount(((apart / [1, 45]) ** 2).sum(axis=2).argmin(axis=1), minlength=40)
+    visits, covered = Grid(Space.of([None, 360]), points, None).visits(np.r_[samples, [[9, 0]]])
+    np.testing.assert_array_equal(visits, expected)
+    assert covered[expected > 0].all()
+    assert not covered[points[:, 0] == 4].any()
 
 
 def test_a_grid_is_the_same_in_any_form():

@@ -99,7 +99,7 @@ def test_binomial_with_a_varying_n():
     assert result.deviance()[0] == pytest.approx(expected.deviance)
 
 
-@pytest.mark.parametrize("memory", [None, "8MB"])
+@pytest.mark.parametrize("memory", [None, pytest.param("8MB", marks=pytest.mark.slow)])
 def test_a_wide_coupled_population_in_single_precision(memory):
     counts, _ = tuned(12_000, 48, rate=0.1)
     result = fit(

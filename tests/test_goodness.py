@@ -56,7 +56,9 @@ def renewal(rng, slope, trial):
         bernoulli,
         overdispersed,
         pytest.param(lambda rng: renewal(rng, 0, 12), id="renewal, trials of three"),
-        pytest.param(lambda rng: renewal(rng, 0.4, 1200), id="inhomogeneous renewal"),
+        pytest.param(
+            lambda rng: renewal(rng, 0.4, 1200), id="inhomogeneous renewal", marks=pytest.mark.slow
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*no finite estimate")

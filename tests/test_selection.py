@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from oracles import binned, fit, glm, lagged, tuned
 from scipy import stats
 
@@ -105,6 +106,18 @@ def test_the_lead_sweep_finds_each_neurons_lead(term):
     np.testing.assert_allclose(found.best, [0.03, -0.02])
     if not isinstance(term, nj.Smooth):
         assert found.aic[0, 6] == pytest.approx(glm(counts[3:-4, 0], x[6:-1]).aic)
+
+
+@pytest.mark.filterwarnings("ignore::neurojax.NeurojaxWarning")
+def test_a_gaussian_unit_that_never_varies_prefers_no_model():
+    counts, x = tuned(500)
+    rec = binned(np.column_stack([counts[:, 0] + 0.5, 0 * x, 0 * x + 0.3]), x=x)
+    model = nj.GLM(nj.Filter("x", Lags(2)), nj.Gaussian())
+    table, swept = nj.compare([nj.fit(model, rec)]), nj.sweep(model, rec, "x", orders=[2, 1, 0])
+    theirs = sm.OLS(counts[:, 0], np.c_[np.ones(500), lagged(x, [0, 1])]).fit()
+    for aic in table["aic"], swept.aic[:, 0]:
+        np.testing.assert_allclose(aic, [theirs.aic + 2, np.nan, np.nan])  # 2 for the variance
+    assert swept.best[1:].tolist() == swept.parsimonious[1:].tolist() == [0, 0]
 
 
 def test_bad_sweeps_say_what_to_do():

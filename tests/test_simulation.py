@@ -119,7 +119,12 @@ def test_a_simulation_keeps_the_signals_epochs_and_gaps():
 
 @pytest.mark.parametrize(
     ("family", "history"),
-    [(nj.Poisson(), 3.0), (nj.Bernoulli(), 4.0), (nj.Gaussian(), 0.3), (nj.Renewal(), 3.0)],
+    [
+        (nj.Poisson(), 3.0),
+        (nj.Bernoulli(), 4.0),
+        (nj.Gaussian(), 0.3),
+        pytest.param(nj.Renewal(), 3.0, marks=pytest.mark.slow),
+    ],
 )
 def test_a_runaway_is_reported_by_neuron_and_time(family, history):
     """Nothing fires until `x` rises, at 12 s."""

@@ -95,6 +95,7 @@ def test_a_walk_spreads_at_its_variance_however_short_its_steps_are_for_the_grid
 CONSTANT = Code(lambda x: 1 + 0 * x)
 
 
+@pytest.mark.slow
 def test_the_point_process_filter_is_calibrated_with_history_in_fine_bins():
     rng = np.random.default_rng(0)
     x, slopes = drifting(20_000, 0.995, rng), np.linspace(-1, 1, 20)

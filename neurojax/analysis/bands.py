@@ -21,7 +21,14 @@ _DRAWS = 4000  # the simultaneous band's width is then right to about 1%
 
 @tabular("values", "lower", "upper")
 class Band(NamedTuple):
-    """A `Curve`, with both edges shaped like its values."""
+    """A curve for each neuron, between two edges.
+
+    Attributes:
+        x: Lags in seconds, `(lag,)`; or a signal's values, `(point,)` or `(*point, dimension)`.
+        values: `(neuron, ..., *point)`, with any axes for levels, channels or sources between. A
+            filter is on the link's scale, and a tuning curve in spikes a second.
+        lower: With `upper`, the band's edges, shaped like `values`.
+    """
 
     x: np.ndarray
     values: np.ndarray

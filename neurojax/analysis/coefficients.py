@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from neurojax.analysis.intervals import checked_level, flat_intervals, flat_parameters
-from neurojax.analysis.significance import Tester, p_value
+from neurojax.analysis.intervals import checked_level, flat_intervals, flat_parameters, spread_of
+from neurojax.analysis.significance import Tester
 from neurojax.fitting.result import Fit
 from neurojax.table import Table, labels
 
@@ -19,20 +19,24 @@ def coefficient_table(
     `p_value`. The last two are those of `wald_test`, for that one weight. They are NaN under a
     roughness penalty, where one weight alone means nothing, for modules, and for the family's own
     parameters.
+
+    Estimates, errors and ends are in the units of `fit.params`.
     """
     layout, extra = fit.layout, () if names else fit.model.family.extra_parameters
     where, tester = layout.indices(*names), Tester(fit)
-    errors, lower, upper = flat_intervals(fit, checked_level(level), information, cluster)
-    z, tails = np.full((2, *errors.shape), np.nan)
+    checked_level(level)
+    (z, tails), spreads = np.full((2, *flat_parameters(fit).shape), np.nan), []
     sparse = layout.where(lambda term: term.sparse)
     rough = layout.where(lambda term: term.penalty and term.penalty.roughness is not None)
     untested = rough | layout.where(lambda term: term.is_module or term.is_shape)
     for n, posterior in enumerate(fit.posteriors(information, cluster)):
         known = np.isfinite(posterior.variances) | (sparse & (np.diag(posterior.inverse) > 0))
         tested = where[(known & ~untested)[where]]
-        statistic, shares, estimate, *_ = tester.each(n, posterior, tested[:, None])
+        statistic, shares, estimate, tail = tester.judge(tester.each, n, posterior, tested[:, None])
         z[n, tested] = np.sign(estimate[:, 0]) * np.sqrt(statistic / shares[:, 0].clip(1e-6))
-        tails[n, tested] = p_value(statistic, shares, posterior.n_clusters)
+        tails[n, tested] = tail
+        spreads.append(spread_of(posterior))
+    errors, lower, upper = flat_intervals(fit, level, spreads)
 
     columns = np.append(where, layout.size + np.arange(len(extra)))
     exists = np.pad(layout.free()[:, where], ((0, 0), (0, len(extra))), constant_values=True)

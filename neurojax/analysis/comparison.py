@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Bool, Float
 
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Track
 from neurojax.fitting import evaluation, reports
-from neurojax.fitting.device import solving
+from neurojax.fitting.device import optimized, solving
 from neurojax.fitting.fit import bind, fit_problem
 from neurojax.fitting.folds import choose_sparse
 from neurojax.fitting.result import Fit
@@ -18,18 +19,25 @@ from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.model.bases import Lags
 from neurojax.model.families import Poisson
 from neurojax.model.glm import GLM
+from neurojax.model.problem import Params, Problem
 from neurojax.model.terms import Filter
 from neurojax.table import Table, labels
 from neurojax.tabular import labelled, tabular
 
 MAX_SWEEP = 1000
 _BATCH = 2**22  # weights solved for at a time
+_SCORED = 16  # orders scored at a time
 
 
 @tabular("aic", "bic", "best", "parsimonious")
 class Sweep(NamedTuple):
-    """For each neuron, `best` is the value of least AIC, and `parsimonious` the value nearest to
-    zero among those whose AIC is near it."""
+    """Each neuron's criteria at each value. One that has none gets the value nearest to zero.
+
+    Attributes:
+        values: Orders in bins, or leads in seconds.
+        best: The value of least AIC.
+        parsimonious: The value nearest to zero among those whose AIC is near that.
+    """
 
     values: Float[np.ndarray, " value"]
     aic: Float[np.ndarray, "neuron value"]
@@ -43,21 +51,19 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
 
     The columns are `unit`, `model`, `log_likelihood`, `degrees_of_freedom`, `aic`, `bic`, and
     `delta_aic` and `delta_bic`: the excess over the neuron's best. Beside a binned model, a renewal
-    model's density of spike times is put on the scale of a probability of counts.
+    model's density of spike times is put on the scale of a probability of counts. Log-likelihoods
+    are in nats; they are NaN for a Gaussian neuron whose response never varies.
     """
     if not isinstance(fits, Mapping | Sequence) or not len(fits):
         raise TypeError('compare takes a dict or a list of fits, as in {"a": fit, "b": other}.')
     named = dict(fits if isinstance(fits, Mapping) else enumerate(fits))
     check_same_bins(list(named.values()))
-    columns = {"log_likelihood": np.transpose([fit.log_likelihood() for fit in named.values()])}
-    for name in ("degrees_of_freedom", "aic", "bic"):
-        columns[name] = np.transpose([getattr(fit, name) for fit in named.values()])
-    timed = np.array([fit.problem.segments is not None for fit in named.values()])
-    for i, fit in enumerate(named.values()):
-        if timed[i] and not timed.all():
-            shift = _to_counts(fit)
-            for name, factor in (("log_likelihood", 1), ("aic", -2), ("bic", -2)):
-                columns[name][:, i] += factor * shift
+    timed = [fit.problem.segments is not None for fit in named.values()]
+    rows = [
+        _criteria(fit, fit.log_likelihood() + (_to_counts(fit) if own and not all(timed) else 0))
+        for fit, own in zip(named.values(), timed, strict=True)
+    ]
+    columns = {name: np.transpose([row[name] for row in rows]) for name in rows[0]}
     for name in ("aic", "bic"):
         columns[f"delta_{name}"] = columns[name] - columns[name].min(axis=1, keepdims=True)
     units = labels(next(iter(named.values())).unit_ids)
@@ -66,6 +72,27 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
         model=np.tile(labels(named), len(units)),
         **{name: values.ravel() for name, values in columns.items()},
     )
+
+
+def varies(fit: Fit) -> Bool[np.ndarray, " neuron"]:
+    """The neurons that had a spike in training; for real values, two different responses."""
+    totals = fit.solution.totals
+    if fit.model.family.counts:
+        return totals.response > 0
+    spread = totals.sum_of_squares - totals.response**2 / totals.n_bins.clip(min=1)
+    return spread > 1e-13 * totals.sum_of_squares
+
+
+def _criteria(fit: Fit, log_likelihood: np.ndarray) -> dict[str, Float[np.ndarray, " neuron"]]:
+    """A Gaussian of no variance has an infinite density, which only rounding keeps finite."""
+    known = fit.solution.fitted & (fit.model.family.counts | varies(fit))
+    log_likelihood, freedom = np.where(known, log_likelihood, np.nan), fit.degrees_of_freedom
+    return {
+        "log_likelihood": log_likelihood,
+        "degrees_of_freedom": freedom,
+        "aic": 2 * freedom - 2 * log_likelihood,
+        "bic": np.log(fit.solution.totals.n_bins.clip(1)) * freedom - 2 * log_likelihood,
+    }
 
 
 def _to_counts(fit: Fit) -> Float[np.ndarray, " neuron"]:
@@ -135,10 +162,9 @@ def sweep(
     frozen, term = problem.layout[name], next(t for t in model.terms if t.name == name)
     if leads is not None:
         values = _checked(np.round(np.fromiter(leads, float) / rec.dt))
-        fits, values = (
-            _by_lead(model, rec, term, frozen, values.astype(int), memory),
-            values * rec.dt,
-        )
+        each = _by_lead(model, rec, term, frozen, values.astype(int), memory)
+        fits: Iterable = ((fit, fit.log_likelihood()) for fit in each)
+        values = values * rec.dt
     elif not isinstance(basis := getattr(term, "basis", None), Lags):
         raise ValueError(
             f"Term {name!r} has no order to sweep. Give it the basis Lags(greatest order), or pass "
@@ -151,11 +177,11 @@ def sweep(
                 f"orders must be whole numbers from 0 to {basis.n}, as in Lags({basis.n})."
             )
         fits = _by_order(model, rec, problem, name, values, memory)
-    rows = [(fit.aic, fit.bic, fit.status) for fit in fits]
-    aic, bic, status = (np.transpose(part) for part in zip(*rows, strict=True))
+    rows = [_criteria(fit, value) | {"status": fit.status} for fit, value in fits]
+    aic, bic, status = (np.transpose([row[x] for row in rows]) for x in ("aic", "bic", "status"))
     reports.warn_if_short(rec.unit_ids, status.T)
-    near = aic <= aic.min(axis=1, keepdims=True) + within
-    picks = (aic.argmin(axis=1), np.where(near, np.abs(values), np.inf).argmin(axis=1))
+    worse = (aic > aic.min(axis=1, keepdims=True) + slack for slack in (0, within))
+    picks = (np.where(each, np.inf, np.abs(values)).argmin(axis=1) for each in worse)
     result = Sweep(values, aic, bic, *(values[pick] for pick in picks))
     return labelled(result, rec.units, {"order" if leads is None else "lead": values})
 
@@ -168,8 +194,8 @@ def _checked(values: np.ndarray) -> np.ndarray:
 
 def _by_order(
     model: GLM, rec: Recording, problem: Any, name: str, orders: np.ndarray, memory: Any
-) -> Iterable[Fit]:
-    """One design serves every order, which only frees more of its weights."""
+) -> Iterable[tuple[Fit, np.ndarray]]:
+    """With their log-likelihoods. One design serves all: an order only frees more weights."""
     layout, lags = problem.layout, np.full(problem.layout.size, -1)
     lags[layout.slices[name]] = np.indices(layout[name].shape)[-1].ravel()
     n_batches = min(-(-len(orders) * layout.n_neurons * layout.size // _BATCH), len(orders))
@@ -180,7 +206,16 @@ def _by_order(
         solutions = [
             s for some in batches for s in solver.solve([Variant(used=lags < k) for k in some])
         ]
-    return (Fit.of(model, rec, problem, solution, memory) for solution in solutions)
+        params = jax.tree.map(lambda *x: np.stack(x), *(s.params(layout) for s in solutions))
+        values = np.asarray(_log_likelihoods(problem, params))
+    return zip((Fit.of(model, rec, problem, s, memory) for s in solutions), values, strict=True)
+
+
+@optimized
+def _log_likelihoods(problem: Problem, params: Params) -> Float[Array, "order neuron"]:
+    """Several at a time, which share the making of the design and the constants."""
+    n = len(jax.tree.leaves(params)[0])
+    return jax.lax.map(problem.log_likelihood, params, batch_size=min(n, _SCORED))
 
 
 def _by_lead(

@@ -1,7 +1,7 @@
 """A test of each directed pair of neurons, with control of false discoveries."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import special
 
 from neurojax.analysis.duplicates import duplicates
 from neurojax.analysis.hypotheses import refit
-from neurojax.analysis.significance import Evidence, Tester, p_value
+from neurojax.analysis.significance import Evidence, Tester, p_value, without_sandwich
 from neurojax.data.recording import Recording
 from neurojax.fitting import reports
 from neurojax.fitting.fit import fit_problem
@@ -141,8 +141,7 @@ def _pairs(
     columns = np.kron(np.eye(where.shape[1] // kernel.shape[1]), kernel)  # each level's lags
     results = np.empty((4, n, n))
     for target, posterior in enumerate(fit.posteriors(information, cluster)):
-        plain = replace(posterior, covariance=posterior.inverse)
-        evidence = tester.each(target, plain, where)
+        evidence = tester.each(target, without_sandwich(posterior), where)
         statistic, shares, estimate, covariance, *_ = evidence
         if fit.model.family.counts:
             statistic = _ratio(evidence, fit.solution.weights[target, where], columns)

@@ -26,7 +26,9 @@ def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any
     """Whether the named terms' weights are all zero. It keeps its level under a penalty too.
 
     It is NaN for a neuron in which one of them has no finite estimate: use
-    `likelihood_ratio_test`. The options are those of `Fit.standard_errors`.
+    `likelihood_ratio_test`. The options are those of `Fit.standard_errors`. With `cluster`, a
+    neuron that has under 100 spikes, and 50 more for each further weight, must pass the plain test
+    too.
     """
     where, terms = _tested(fit, names), fit.layout.with_role("coupling")
     # A parabola does not reach from a loose fit of so many weights to the reference strength.
@@ -34,8 +36,7 @@ def wald_test(fit: Fit, *names: str, information: str = "expected", cluster: Any
         (fit,) = refit(fit, _weakened(fit, far), [None])
     tester, rows = Tester(fit, whole=True), []
     for neuron, posterior in enumerate(fit.posteriors(information, cluster)):
-        statistic, shares, *_ = tester.jointly(neuron, posterior, where)
-        tail = p_value(statistic, shares, posterior.n_clusters)
+        statistic, shares, _, tail = tester.judge(tester.jointly, neuron, posterior, where)
         rows.append((statistic[0], shares.sum(), tail[0]))
     unknown = fit.solution.identification.unbounded[:, where].any(axis=1) | fit.solution.idle
     return labelled(Test(*np.where(unknown, np.nan, np.transpose(rows))), fit.recording.units)

@@ -3,7 +3,7 @@
 Under a penalty they are credible intervals, with the penalty as the prior and its strength held.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,13 +15,14 @@ from scipy import special
 
 from neurojax.analysis.bounds import one_sided_bounds
 from neurojax.fitting.device import exact_arithmetic
+from neurojax.fitting.posterior import Posterior
 from neurojax.fitting.result import Fit
 from neurojax.table import Table
 from neurojax.tabular import labelled, tabular, tabulate
 
 
 class Interval(NamedTuple):
-    """Both are shaped like the parameter."""
+    """Both ends, in the parameter's units and of its shape, `(neuron, ...)`."""
 
     lower: Any
     upper: Any
@@ -29,7 +30,7 @@ class Interval(NamedTuple):
 
 @tabular()
 class Estimate(NamedTuple):
-    """Each is shaped like the function's result, with the neuron first."""
+    """A value, its error and an interval. Each is `(neuron, ...)`, in the value's own units."""
 
     value: Any
     standard_error: Any
@@ -65,17 +66,18 @@ def quantile(level: float, n_clusters: Any) -> Any:
     return special.stdtrit(np.minimum(n_clusters, 1e15) - 1, (1 + checked_level(level)) / 2)
 
 
+def spread_of(posterior: Posterior) -> tuple[Float[np.ndarray, " parameter"], float]:
+    """What intervals need of it: the variances, and the number of clusters."""
+    return np.append(posterior.variances, posterior.extra), posterior.n_clusters
+
+
 def flat_intervals(
-    fit: Fit, level: float, information: str, cluster: Any
+    fit: Fit, level: float, spreads: Iterable[tuple[np.ndarray, float]]
 ) -> Float[np.ndarray, "3 neuron parameter"]:
     """The standard errors and both ends, for the flat weights and then the family's parameters."""
-    rows = [
-        (np.append(posterior.variances, posterior.extra), quantile(level, posterior.n_clusters))
-        for posterior in fit.posteriors(information, cluster)
-    ]
-    variances, quantiles = map(np.array, zip(*rows, strict=True))
+    variances, n_clusters = map(np.array, zip(*spreads, strict=True))
     values, errors, size = flat_parameters(fit), np.sqrt(variances), fit.layout.size
-    reach = np.multiply.outer([-1, 1], errors * quantiles[:, None])
+    reach = np.multiply.outer([-1, 1], errors * quantile(level, n_clusters)[:, None])
     ends = values + reach
     if fit.model.family.searched:  # it may be zero
         ends[..., size:] = ends[..., size:].clip(0)
@@ -108,7 +110,8 @@ def confidence_intervals(
     A weight under which no spike falls has no Wald interval. It gets an infinite end, and a
     one-sided bound: the value at which seeing no spike has a chance of `1 - level`.
     """
-    _, *ends = flat_intervals(fit, checked_level(level), information, cluster)
+    checked_level(level)
+    _, *ends = flat_intervals(fit, level, map(spread_of, fit.posteriors(information, cluster)))
     lower, upper = (_named(fit, end) for end in ends)
     return {name: Interval(lower[name], upper[name]) for name in lower}
 

@@ -5,6 +5,8 @@ test takes their penalty off again, to get their score and information with the 
 integrated out. With no penalty this is Wald's test.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,17 +19,18 @@ from neurojax.fitting.result import Fit
 from neurojax.tabular import tabular
 
 _SPARSE = 1 / 3  # degrees of freedom, at the unit strength, for half a spike
+_FEW_SPIKES = 50  # for each weight tested, and once more: too few to trust a sandwich alone
 
 Matrices = Float[np.ndarray, "test weight weight"]
 
 
 @tabular("statistic", "degrees_of_freedom", "p_value")
 class Test(NamedTuple):
-    """One value for each neuron."""
+    """A χ² statistic for each neuron. Under a penalty its degrees of freedom are fractional."""
 
-    statistic: np.ndarray
-    degrees_of_freedom: np.ndarray
-    p_value: np.ndarray
+    statistic: Float[np.ndarray, " neuron"]
+    degrees_of_freedom: Float[np.ndarray, " neuron"]
+    p_value: Float[np.ndarray, " neuron"]
 
 
 class Evidence(NamedTuple):
@@ -69,6 +72,23 @@ class Tester:
     def __init__(self, fit: Fit, whole: bool = False) -> None:
         self._solution, self._penalty = fit.solution, fit.layout.penalty()
         self._references = reference_strengths(fit, whole)
+        self._spikes = np.where(fit.model.family.counts, fit.solution.totals.response, np.inf)
+
+    def judge(
+        self, test: Callable[..., Evidence], neuron: int, posterior: Posterior, where: np.ndarray
+    ) -> tuple[Float[np.ndarray, " test"], ...]:
+        """The statistics, shares, estimates and p-values of `each` or `jointly`.
+
+        A sandwich of few spikes is often far too thin, so the plain test then has a veto.
+        """
+        found = test(neuron, posterior, where)
+        results = *found[:3], p_value(*found[:2], posterior.n_clusters)
+        enough = self._spikes[neuron] >= _FEW_SPIKES * (1 + where.shape[-1])
+        if enough or posterior.n_clusters == np.inf:
+            return results
+        plain = self.judge(test, neuron, without_sandwich(posterior), where)
+        weaker = plain[-1] > results[-1]
+        return tuple(np.where(weaker, a.T, b.T).T for a, b in zip(plain, results, strict=True))
 
     def each(
         self, neuron: int, posterior: Posterior, where: Int[np.ndarray, "test weight"]
@@ -110,6 +130,11 @@ class Tester:
             prior,
             reference,
         )
+
+
+def without_sandwich(posterior: Posterior) -> Posterior:
+    """With the model's own covariance."""
+    return replace(posterior, covariance=posterior.inverse, n_clusters=np.inf)
 
 
 def _evidence(

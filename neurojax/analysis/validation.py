@@ -29,7 +29,8 @@ class CrossValidation(NamedTuple):
     Attributes:
         score: Bits a spike over all the folds, as in `Fit.score`. A fold is left out, and is NaN
             in `fold_scores`, where the others hold no spike.
-        params, status: Of the fit to all but each fold.
+        log_likelihood: Of each fold's own bins, in nats.
+        params, status: Of the fit to all but each fold: like `Fit.params`, and `(fold, neuron)`.
         fold: Each bin's.
     """
 
@@ -51,7 +52,10 @@ class CrossValidation(NamedTuple):
 
 @tabular()
 class Path(NamedTuple):
-    """A fit for each row of strengths."""
+    """A fit for each row of strengths.
+
+    `strengths` are those of the term's penalty, in nats as for `Ridge` or `Lasso`.
+    """
 
     strengths: Float[np.ndarray, "step neuron"]
     fits: list[Fit]

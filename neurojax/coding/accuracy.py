@@ -26,6 +26,8 @@ _MOST_REPEATS = 2**24
 class Performance(NamedTuple):
     """At each true value. Each `_error` is a Monte Carlo standard error.
 
+    A bias is in the stimulus's units, and the variance and `mse` in their squares.
+
     Attributes:
         variance: For vectors, the covariance.
         mse: The mean squared distance from the truth. For categories, the share that are wrong.

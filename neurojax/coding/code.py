@@ -85,6 +85,7 @@ class Code(eqx.Module):
 
     @property
     def gaussian(self) -> bool:
+        """Whether the noise is Gaussian, rather than that of counts."""
         return self.covariance is not None
 
     def space(self, n_dimensions: int) -> Space:

@@ -107,6 +107,8 @@ class Cosine(TuningCurves):
     """The profile is `cos(x - preferred)`, so `baseline` is the mean rate: by default, `peak / 2`.
 
     `period` is one turn: 360 for degrees, and π or 180 for orientation.
+
+    `preferred` is `(neuron,)`, in the unit of `period`. Rates are in Hz.
     """
 
     def __init__(
@@ -125,7 +127,10 @@ class Cosine(TuningCurves):
 
 
 class RectifiedCosine(TuningCurves):
-    """The profile is `max(cos(x - preferred) - threshold, 0) / (1 - threshold)`."""
+    """The profile is `max(cos(x - preferred) - threshold, 0) / (1 - threshold)`.
+
+    `preferred` is `(neuron,)`, in the unit of `period`, one turn. Rates are in Hz.
+    """
 
     threshold: Float[Any, " neuron"]
 
@@ -148,7 +153,10 @@ class RectifiedCosine(TuningCurves):
 
 
 class VonMises(TuningCurves):
-    """The profile is `exp(concentration * (cos(x - preferred) - 1))`."""
+    """The profile is `exp(concentration * (cos(x - preferred) - 1))`.
+
+    `preferred` is `(neuron,)`, in the unit of `period`, one turn. Rates are in Hz.
+    """
 
     concentration: Float[Any, " neuron"]
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
+from neurojax.analysis.comparison import varies
 from neurojax.coding.code import Code
 from neurojax.core.links import Link
 from neurojax.fitting.evaluation import Median
@@ -117,9 +118,7 @@ class Encoding:
         self.rest = replace(layout, terms=tuple(others))
         totals = fit.solution.totals
         self.usual = totals.response / totals.n_bins.clip(min=1)
-        spread = totals.sum_of_squares - totals.response * self.usual
-        varied = totals.response > 0 if family.counts else spread > 1e-13 * totals.sum_of_squares
-        self.used: Bool[np.ndarray, " neuron"] = varied & fit.solution.fitted
+        self.used: Bool[np.ndarray, " neuron"] = varies(fit) & fit.solution.fitted
         self.params = jax.tree.map(np.nan_to_num, fit.params)
         if "variance" in family.extra_parameters:
             self.params["variance"] = np.where(self.used, self.params["variance"], 1.0)

@@ -35,6 +35,9 @@ def fisher_information(
     For counts it is `sum(f'² / variance)`, and for Gaussian noise
     `f' Q⁻¹ f' + trace(Q' Q⁻¹ Q' Q⁻¹) / 2`. A neuron whose rate is zero adds nothing.
 
+    The result is `(*point,)`, or `(*point, dimension, dimension)`, over the square of the
+    stimulus's unit.
+
     Args:
         model: A `Fit` with its `signal`, a tuning function, or a `Code`. See `code_of`.
         at: A number or `(point,)`; for vectors, `(dimension,)` or `(*point, dimension)`.
@@ -63,6 +66,8 @@ def cramer_rao(
     """The least variance of an estimate, `(1 + b')² / information`; for vectors, a covariance.
 
     It is infinite for whatever the responses say nothing about.
+
+    It is shaped like `fisher_information`, in the square of the stimulus's unit.
 
     Args:
         bias: A JAX function from the stimulus to the estimate's bias. The default is no bias.

@@ -13,6 +13,8 @@ from neurojax.data.checks import complete
 class LinearInformation(NamedTuple):
     """For two conditions, numbers; for more, one for each pair of neighbours.
 
+    It is over the square of the unit of `step`.
+
     Attributes:
         information: Unbiased for Gaussian noise, so it can be negative when it is small.
         naive: With no correction.

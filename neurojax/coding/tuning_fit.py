@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from scipy import special
@@ -12,16 +13,19 @@ from neurojax.coding.curves import Cosine, Gaussian, RectifiedCosine, TuningCurv
 from neurojax.coding.starts import starts
 from neurojax.coding.trials import as_responses, edges_of, totals, units_of
 from neurojax.coding.unconstrained import Form, LogRate
+from neurojax.core.design import Chunk
 from neurojax.data.arrays import as_values
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Track
 from neurojax.data.space import TURN, Space, check_radians, checked_period
+from neurojax.describe.grids import ratio
 from neurojax.describe.trials import Trials, track_of
-from neurojax.fitting import reports
+from neurojax.fitting import evaluation, reports
 from neurojax.fitting.device import exact_arithmetic
 from neurojax.fitting.fit import bind, fit_problem
 from neurojax.fitting.result import Fit
 from neurojax.messages import warn
+from neurojax.model.families import Family
 from neurojax.model.glm import GLM
 from neurojax.model.terms import Custom
 from neurojax.table import Table
@@ -41,7 +45,7 @@ class TuningFit(NamedTuple):
         curves: In Hz and the stimulus's units. They can be the tuning of a `Code`.
         standard_errors: Shaped like `curves`. NaN for what was not fitted or is not determined.
         status: Those of `Fit.status`, or "untuned". Untuned and silent neurons get a flat curve.
-        log_likelihood: Of the best curve, even if the neuron is then taken as untuned.
+        log_likelihood: In nats, of the best curve, even if the neuron is then taken as untuned.
         p_value: Of the likelihood ratio against a constant rate, allowing for the search.
     """
 
@@ -71,7 +75,9 @@ def fit_tuning(
     baseline: bool = True,
     level: float = 0.01,
 ) -> TuningFit:
-    """Fit a curve to each neuron's Poisson counts.
+    """Fit a curve to each neuron's counts, by the Poisson likelihood.
+
+    Where the counts clearly vary more than that, the errors and the test allow for it.
 
     Args:
         kind: `Gaussian`, `Cosine`, `RectifiedCosine` or `VonMises`.
@@ -103,14 +109,15 @@ def fit_tuning(
     rec = replace(rec, tracks={"x": Track.from_values(standard, False)}, _resampled={})
     start, n_cells = starts(form, rec, standard[rec.span.start : rec.span.stop])
     fit, status = _search(form, rec, start)
-    p_value = _p_values(fit, 2 * n_cells if form.floor and kind is not Cosine else 1)
+    fano, doubt = _fano(fit)  # such counts are skewed too, so the test takes a cautious factor
+    p_value = _p_values(fit, fano + doubt, 2 * n_cells if form.floor and kind is not Cosine else 1)
     status = np.where(~fit.solution.idle & (p_value > level), "untuned", status)
     if (short := np.isin(status, _SHORT)).any():
         warn(
             f"{reports.some_units(fit.unit_ids, short)} stopped short of the optimum. See .status."
         )
     flat = fit.solution.idle | (status == "untuned")
-    curves, errors = _estimates(fit, form, (low, scale, period), flat)
+    curves, errors = _estimates(fit, form, (low, scale, period), flat, fano)
     space = Space.sharing(period, x.shape[1]).turning_as(least[None])
     curves.preferred.flat = space.wrapped(curves.preferred.reshape(len(curves), -1))
     result = TuningFit(curves, errors, status, fit.log_likelihood(), p_value)
@@ -204,24 +211,44 @@ def _search(form: Form, rec: Recording, start: np.ndarray) -> tuple[Fit, np.ndar
     return fit, np.where(settled, "converged", fit.status)
 
 
-def _p_values(fit: Fit, n_places: int) -> Float[np.ndarray, " neuron"]:
+def _fano(fit: Fit) -> Float[np.ndarray, "2 neuron"]:
+    """Of the counts about the curve, and its error; but 1 and 0 unless it is clearly more.
+
+    That is judged by Dean and Lawless's test, at three standard deviations.
+    """
+    parts: list[np.ndarray] = []
+    evaluation.by_chunks(fit.problem, fit.params, _scatter, lambda _, sums: parts.append(sums))
+    excess, fourth, total, squares = np.concatenate(parts).sum(axis=0).T
+    fano = 1 + ratio(excess, total)
+    error = ratio(np.sqrt((fourth - fano**2 * squares).clip(0)), total)
+    return np.where(excess > 3 * np.sqrt(2 * squares), [fano, error], [[1], [0]])
+
+
+def _scatter(family: Family, rows: Chunk, predictor: Array, _: Any) -> Float[Array, " 4"]:
+    mean = family.mean(predictor, None)
+    square = (rows.response - mean) ** 2
+    terms = jnp.stack([square - rows.response, square**2, mean, mean**2])
+    return jnp.where(rows.scored, terms, 0).sum(axis=1)
+
+
+def _p_values(fit: Fit, fano: np.ndarray, n_places: int) -> Float[np.ndarray, " neuron"]:
     """Against a constant rate. Chance may put a narrow bump at any of so many places."""
     totals, size = fit.solution.totals, fit.layout.slices["x"].stop - fit.layout.slices["x"].start
-    statistic = 2 * np.nan_to_num(fit.score() * totals.response * np.log(2)).clip(0)
+    statistic = 2 * np.nan_to_num(fit.score() * totals.response * np.log(2)).clip(0) / fano
     bump = (n_places * special.ndtr(-np.sqrt(statistic))).clip(0, 1)
     p_value = np.where(totals.response < size, 1, special.chdtrc(size - 1, statistic).clip(bump))
     return np.where(totals.n_bins > 0, p_value, np.nan)
 
 
 def _estimates(
-    fit: Fit, form: Form, units: tuple[Any, Any, Any], flat: np.ndarray
+    fit: Fit, form: Form, units: tuple[Any, Any, Any], flat: np.ndarray, fano: np.ndarray
 ) -> tuple[Any, Any]:
     """The curves in the user's units, and their standard errors."""
     weights, totals, dt = fit.params["x"].weights, fit.solution.totals, fit.recording.dt
     weights = np.where(flat[:, None], 0, weights)
     with exact_arithmetic():
         curves, slopes = jax.tree.map(np.array, _in_units(form, weights, *units))
-    covariance = fit.covariance("x")
+    covariance = fit.covariance("x") * fano[:, None, None]
 
     def error(slope: np.ndarray) -> np.ndarray:
         used = (slope[..., None] * slope[..., None, :]).reshape(

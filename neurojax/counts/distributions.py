@@ -28,9 +28,11 @@ class Distribution(eqx.Module):
     """Of a count. Results are float64 NumPy, except within `jit`, `grad` or `vmap`."""
 
     def probability(self, count: ArrayLike) -> Float[Any, " *count"]:
+        """The chance of exactly this count."""
         return self._at(_probability, count)
 
     def log_probability(self, count: ArrayLike) -> Float[Any, " *count"]:
+        """The same, in nats."""
         return self._at(_log_probability, count)
 
     def at_least(self, count: ArrayLike) -> Float[Any, " *count"]:
@@ -47,10 +49,12 @@ class Distribution(eqx.Module):
 
     @property
     def mean(self) -> Float[Any, " *neuron"]:
+        """The expected count."""
         return self._cumulants()[0]
 
     @property
     def variance(self) -> Float[Any, " *neuron"]:
+        """Of the count."""
         return self._cumulants()[1]
 
     @property
@@ -60,6 +64,7 @@ class Distribution(eqx.Module):
 
     @property
     def skewness(self) -> Float[Any, " *neuron"]:
+        """The third cumulant over the cube of the standard deviation."""
         return self._ratio(2, 1, 1.5)
 
     @property
@@ -114,6 +119,8 @@ def _at_most(law: Distribution, count: Array) -> Array:
 class Poisson(Distribution):
     """Independent events, of which so many are expected.
 
+    `mean` is a count, not a rate: a number, or `(*neuron,)`.
+
     >>> round(float(Poisson(2.0).probability(3)), 4)
     0.1804
     """
@@ -137,7 +144,10 @@ class Poisson(Distribution):
 
 
 class Binomial(Distribution):
-    """The successes in `n` independent attempts, each with the chance `p`."""
+    """The successes in `n` independent attempts, each with the chance `p`.
+
+    Each is a number, or `(*neuron,)`.
+    """
 
     n: Any
     p: Any
@@ -164,7 +174,10 @@ class Binomial(Distribution):
 
 
 class Bernoulli(Binomial):
-    """1 with the chance `p`, and otherwise 0."""
+    """1 with the chance `p`, and otherwise 0.
+
+    It is a number, or `(*neuron,)`.
+    """
 
     def __init__(self, p: ArrayLike) -> None:
         super().__init__(1, p)

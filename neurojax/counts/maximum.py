@@ -1,16 +1,20 @@
-"""Many small likelihoods, maximized side by side by the optimizer of `Problem.optimum`."""
+"""Many small likelihoods, maximized side by side by damped Newton steps.
+
+The steps are taken on the host: a compiled loop would take seconds to build, for a few numbers.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.fitting.device import compiled, in_threads
-from neurojax.model.optimum import minimize
+
+_MOST_STEPS = 300
+_SETTLED, _REACHED = 1e-11, 1e-3  # nats left to gain
 
 
 class Maxima(NamedTuple):
@@ -51,29 +55,55 @@ def maximize(
     block: int,
 ) -> Maxima:
     """`log_likelihood(point, *data)`, where each of the data has a row for each problem."""
-    n_problems, n_starts, _ = starts.shape
+    points, problems = np.concatenate(starts), np.arange(len(starts)).repeat(starts.shape[1])
+    free, tasks, damping = free[problems], np.arange(len(points)), np.full(len(points), 0.01)
 
-    def program(indices: np.ndarray) -> Any:
-        problem, start = np.divmod(indices, n_starts)
-        rows = [each[problem] for each in data]
-        return _climb(log_likelihood, starts[problem, start], free[problem], rows)
+    def measure(at: np.ndarray) -> Any:
+        def program(some: np.ndarray) -> Any:
+            rows = [each[problems[tasks[some]]] for each in data]
+            return _derivatives(log_likelihood, at[some], rows)
 
-    found = in_blocks(program, n_problems * n_starts, block)
-    return Maxima(*(each.reshape(n_problems, n_starts, *each.shape[1:]) for each in found))
+        return in_blocks(program, len(tasks), block)
+
+    value, gradient, hessian = known = measure(points)
+    gain, covariance = np.full(len(points), np.inf), np.zeros_like(hessian)
+    for _ in range(_MOST_STEPS):
+        slope = np.nan_to_num(gradient[tasks]) * free[tasks]
+        axes, curvature = _axes(hessian[tasks], free[tasks], abs(slope) / (5 + abs(points[tasks])))
+        along, covariance[tasks] = (
+            (slope[:, None] @ axes)[:, 0],
+            axes / curvature[:, None] @ axes.mT,
+        )
+        gain[tasks] = (along**2 / curvature).sum(axis=1) / 2
+        steps = (axes @ (along / (curvature + damping[tasks, None]))[..., None])[..., 0]
+        going = (gain[tasks] > _SETTLED) & (damping[tasks] < 1e8)
+        if not (tasks := tasks[going]).size:
+            break
+        tried = points[tasks] + steps[going]
+        found = measure(tried)
+        better = (found[0] > value[tasks]) & np.isfinite(found[2]).all(axis=(1, 2))
+        for kept, new in zip((points, *known), (tried, *found), strict=True):
+            kept[tasks[better]] = new[better]
+        damping[tasks] = np.where(better, damping[tasks] / 8, np.maximum(damping[tasks] * 8, 1e-3))
+    reached = (gain < _REACHED) & np.isfinite(value)
+    points[~reached], covariance[~reached], value[~reached] = np.nan, np.nan, -np.inf
+    return Maxima(*(x.reshape(starts.shape[:2] + x.shape[1:]) for x in (points, covariance, value)))
+
+
+def _axes(hessian: np.ndarray, free: np.ndarray, least: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The principal directions among the free parameters, and the size of each one's curvature."""
+    hessian = np.nan_to_num(hessian)
+    scale = (free / np.sqrt(abs(hessian.diagonal(0, 1, 2)) + least + 1e-200))[..., None]
+    values, vectors = np.linalg.eigh(hessian * scale * scale.mT)
+    return scale * vectors, abs(values) + 1e-13
 
 
 @partial(compiled, static_argnums=0)
-def _climb(log_likelihood: Callable[..., Array], starts: Array, free: Array, data: list) -> Any:
-    def loss(points: Array) -> Array:
-        return -jax.vmap(log_likelihood)(points, *data)
+@partial(jax.vmap, in_axes=(None, 0, 0))
+def _derivatives(log_likelihood: Callable[..., Array], point: Array, data: list) -> Any:
+    def slope(at: Array) -> Any:
+        gradient, value = jax.jacfwd(lambda x: (log_likelihood(x, *data),) * 2, has_aux=True)(at)
+        return gradient, (value, gradient)
 
-    def curvature(points: Array) -> Array:
-        """The observed information, with any negative curvature reversed."""
-        hessians = jax.vmap(jax.jacfwd(jax.jacfwd(log_likelihood)))(points, *data)
-        values, vectors = jnp.linalg.eigh(jnp.where(free[:, None] & free[..., None], hessians, 0))
-        return vectors * jnp.abs(values)[:, None] @ vectors.mT
-
-    points, metrics = minimize(loss, curvature, starts, free)
-    solve = jax.vmap(lambda metric, x: metric.unwhiten(metric.whiten(x)), (None, 0))
-    covariances = jax.vmap(solve)(metrics, free[:, None] * jnp.eye(free.shape[1]))
-    return points, covariances, jnp.nan_to_num(-loss(points), nan=-jnp.inf, neginf=-jnp.inf)
+    hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(point)
+    return value, gradient, hessian

@@ -26,10 +26,14 @@ from neurojax.tabular import Summary, tabulate, with_errors
 _MOST_QUANTA = 1024
 _SKETCH = 512  # the amplitudes, evenly spaced in rank, on which the maxima are sought
 _PEAKS, _SMOOTH = 5, np.array([0.9, 0.7, 0.4])  # starts: from the scan, and sizes from the moments
+_FEW_FAILURES = 10
+_SHARES = np.linspace(0.05, 1.05, 11)  # of a peak's width: the noises to take a profile at
 
 
 class Quantal(eqx.Module):
     """`k` quanta give a mean of `k size`, and a variance of `noise² + k spread²`.
+
+    Each parameter is a number, or `(*synapse,)`. The deviations are in the unit of `size`.
 
     Args:
         size: The mean amplitude of one quantum, in any unit and of either sign.
@@ -50,7 +54,9 @@ class Quantal(eqx.Module):
         self.spread, self.noise = not_negative(spread, "spread"), not_negative(noise, "noise")
 
     def log_density(self, amplitude: ArrayLike, most: int | None = None) -> Any:
-        """With no noise, at 0 it is the log of the chance of a failure.
+        """In nats, shaped as `amplitude` and the parameters broadcast.
+
+        With no noise, at 0 it is the log of the chance of a failure.
 
         Args:
             most: The terms to sum. The default suits `content`, or is 128 if that is traced.
@@ -86,15 +92,19 @@ class QuantalFit(Summary):
     _log_likelihood: Any
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, Float[Any, " *synapse"]]:
         """Those of `Quantal`, by name."""
         return {each.name: 1.0 * getattr(self.distribution, each.name) for each in fields(Quantal)}
 
     def standard_errors(self) -> dict[str, Any]:
-        """From the observed information, widened where another maximum is nearly as high."""
+        """Like `params`, from the observed information.
+
+        They are widened where another maximum is nearly as high; and those of the spread and the
+        noise by the profile likelihood, where under ten failures are expected.
+        """
         return dict(self._errors)
 
-    def log_likelihood(self) -> Any:
+    def log_likelihood(self) -> Float[Any, " *synapse"]:
         """In nats, as a density in the unit of the amplitudes."""
         return 1.0 * self._log_likelihood
 
@@ -202,11 +212,33 @@ def _fit(
     sizes, widths = found.point[..., 0], np.sqrt(found.covariance[..., 0, 0])
     copies = (np.abs(sizes[:, None] - sizes[..., None]) < 1e-4).sum(axis=1)
     variances = variances + found.doubt(natural(found.point), ratio(widths.clip(max=1), copies))
+    if (rare := free[:, 3] & (n * np.exp(-values[:, 1]) < _FEW_FAILURES)).any():
+        errors = _profile_errors(most, values[rare], tuple(each[rare] for each in data))
+        variances[rare, 2:] = np.fmax(variances[rare, 2:], errors**2)
     values[:, 3] = np.where(free[:, 3], np.hypot(values[:, 3], floor), noise)
     units = np.column_stack([unit, np.ones_like(unit), np.abs(unit), np.abs(unit)])
     total = final.best(final.log_likelihood)
     total -= (n - scored * (x == 0).sum(axis=1)) * np.log(np.abs(unit))
     return np.column_stack([values * units, np.sqrt(variances) * np.abs(units), total])
+
+
+def _profile_errors(
+    most: int, values: Float[np.ndarray, "synapse 4"], data: tuple
+) -> Float[np.ndarray, "synapse 2"]:
+    """Of the spread and the noise: two of them reach both ends of the noise's profile interval.
+
+    Only failures tell noise from spread. With few, the likelihood is far from a parabola.
+    """
+    size, content, spread, noise = values.T[..., None]
+    width = np.sqrt(noise**2 + content * spread**2)  # of a usual peak, which the data do show
+    tried = np.hstack([noise, _SHARES * width])
+    rest = np.sqrt(np.maximum(width**2 - tried**2, 0.01 * width**2) / content)
+    starts = np.stack(np.broadcast_arrays(np.log(size), np.log(content), rest, tried), axis=-1)
+    free = np.tile([True, True, True, False], (len(values), 1))
+    found = maximize(_likelihood_of(most), starts, free, data, block=1)
+    drop = np.nan_to_num(found.best(found.log_likelihood))[:, None] - found.log_likelihood
+    apart = abs(abs(found.point[..., 2:]) - values[:, None, 2:]) * (drop < 4)[..., None]
+    return np.fmax.reduce(apart / np.sqrt(2 * drop.clip(2))[..., None], axis=1)
 
 
 def _mixture(

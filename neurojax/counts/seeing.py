@@ -29,6 +29,9 @@ def frequency_of_seeing(
 ) -> Float[Any, " *intensity"]:
     """`guess + (1 - guess - lapse) P(n or more)`, for a Poisson mean of `scale * intensity`.
 
+    The arguments broadcast. `intensity` is in any linear unit, and `scale` in absorbed quanta for
+    each such unit; `guess`, `lapse` and the result are chances.
+
     >>> round(float(frequency_of_seeing(100, n=6, scale=0.06)), 4)
     0.5543
     """
@@ -48,10 +51,10 @@ class SeeingFit(Summary):
         profile: The greatest log-likelihood at each of the `candidates` for `n`.
     """
 
-    params: dict[str, Any]
-    threshold: Any
-    n_lower: Any
-    n_upper: Any
+    params: dict[str, Float[Any, " *observer"]]
+    threshold: Float[Any, " *observer"]
+    n_lower: Float[Any, " *observer"]
+    n_upper: Float[Any, " *observer"]
     candidates: Float[np.ndarray, " candidate"]
     profile: Float[np.ndarray, "*observer candidate"]
     lapse: float
@@ -61,7 +64,7 @@ class SeeingFit(Summary):
         """Of `params` and `"threshold"`. They include the doubt about `n`."""
         return dict(self._errors)
 
-    def log_likelihood(self) -> Any:
+    def log_likelihood(self) -> Float[Any, " *observer"]:
         """Of the numbers seen at each intensity, in nats."""
         return self.profile.max(axis=-1)
 

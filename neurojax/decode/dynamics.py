@@ -23,6 +23,8 @@ _MOVED = 0.1
 class Dynamics(NamedTuple):
     """From one window to the next, `x` goes to `centre + transition @ (x - centre)`, plus noise.
 
+    `centre` is a number or `(dimension,)`, in the signal's units; `covariance` is in their squares.
+
     Attributes:
         covariance: The noise's: a number, a variance for each dimension, or a matrix.
         transition: A number, one for each dimension, or a matrix. At 1 it is a random walk.

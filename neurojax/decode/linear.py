@@ -85,7 +85,7 @@ def population_vector(
     def voted() -> Any:
         votes = _votes(space, means, on.points, prior, preferred)
         sums = votes.of(task)
-        xp, totals = sums.__array_namespace__(), sums + _host(votes.usual) @ _host(votes.weights)
+        xp, totals = sums.__array_namespace__(), sums + _host(votes.usual @ votes.weights)
         some = totals[:, -1:] > 1e-6 * abs(totals[:, -1:] - sums[:, -1:])
         weighted = totals[:, :-1] / xp.where(some, totals[:, -1:], 1)
         weighted = xp.where(some, weighted, prior @ space.embed(on.points))
@@ -170,6 +170,8 @@ def optimal_linear(
     For a fit and a recording it is a ridge regression on the training data's windows, which allows
     for their noise correlations. Otherwise, or if `grid` or `prior` is given, it follows from the
     model. An angle is estimated by its cosine and sine, and a label by its indicators.
+
+    The arguments, and the shape and units of the `estimate`, are as for `bayes`.
     """
     task = Task.of(model, rec, signal, window)
     if task.code is None and grid is None and prior is None:

@@ -130,6 +130,8 @@ class _Objective(eqx.Module):
 def reconstruct(fit: Fit, rec: Recording, signal: Any = None, *, prior: Any = None) -> Estimate:
     """The MAP stimulus in every bin at once, through the fit's `Filter` terms and any others.
 
+    The `estimate` is `(time,)` or `(time, channel)`, in the signal's units.
+
     Args:
         prior: `(mean, autocovariance)`, the latter for lags of 0, 1, ... bins, as `(lag,)` or
             `(lag, channel)`; or a variance, for white noise. The default is the training signal's.

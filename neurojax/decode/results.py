@@ -35,11 +35,12 @@ class Estimate(eqx.Module, Summary):
 
     @property
     def estimate(self) -> Any:
+        """In the signal's units: `(window,)`, or `(window, dimension)`."""
         return self.space.shown(self._estimate)
 
     @property
     def actual(self) -> Any:
-        """The true signal's mean in each window; NaN where the recording does not have it."""
+        """The true signal's mean in each window, shaped like `estimate`; NaN if unknown."""
         return self.space.shown(self._actual)
 
     def error(self, estimate: Any = None) -> Float[Any, " window"]:
@@ -73,7 +74,11 @@ class Estimate(eqx.Module, Summary):
 
 
 class GaussianPosterior(Estimate):
-    """Its `estimate` is the `mean`."""
+    """Its `estimate` is the `mean`.
+
+    `mean` and `deviation` are shaped like it, in the signal's units; `covariance` is in their
+    squares.
+    """
 
     covariance: Float[Any, "window dimension dimension"]
 
@@ -81,6 +86,7 @@ class GaussianPosterior(Estimate):
 
     @property
     def mean(self) -> Any:
+        """The same as `estimate`."""
         return self.estimate
 
     @property
@@ -91,6 +97,9 @@ class GaussianPosterior(Estimate):
 
 class GridPosterior(Estimate):
     """Its `estimate` is the `map`.
+
+    `map`, `ml`, `mean` and `deviation` are shaped like it, in the signal's units. `grid` is
+    `(point,)` or `(point, dimension)`.
 
     Attributes:
         posterior: Each row sums to one. None under `keep=False`.
@@ -130,7 +139,7 @@ class GridPosterior(Estimate):
         return self.space.squeezed(self._deviation)
 
     def best(self, loss: Any) -> Any:
-        """The grid point of least expected loss.
+        """The grid point of least expected loss in each window, shaped like `estimate`.
 
         Args:
             loss: `"absolute"` or `"squared"` distance; a function `(estimate, truth)` of arrays

@@ -56,7 +56,10 @@ def autocorrelogram(
     *,
     shift: int = 0,
 ) -> Correlogram:
-    """Each neuron's `cross_correlogram` with itself. No spike is paired with itself."""
+    """Each neuron's `cross_correlogram` with itself. No spike is paired with itself.
+
+    `window` and `width` are in seconds, and the results are `(neuron, lag)`.
+    """
     rec = as_recording(rec)
     pairs = [(unit, unit) for unit in rec.unit_ids]
     result = cross_correlogram(rec, window, width, pairs=pairs, shift=shift)

@@ -24,6 +24,8 @@ class PSTH(NamedTuple):
         rate: In Hz: the spikes over the time observed. NaN where there was none.
         standard_error: From the spread across trials. NaN with fewer than two.
         n_trials: Those that were observed in any of the bin.
+        times: The bins' centres, in seconds from the event.
+        conditions: The labels, `(condition,)`.
         edges: Seconds from the event: multiples of `width`, and the window's ends.
     """
 
@@ -39,7 +41,7 @@ class PSTH(NamedTuple):
 
 @tabular("costs", "best")
 class WidthCosts(NamedTuple):
-    """How well each bin width serves a PSTH.
+    """How well each bin width serves a PSTH. Widths are in seconds.
 
     Attributes:
         width: The best for the population: the least sum of the costs, each over its mean rate.

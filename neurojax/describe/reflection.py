@@ -34,6 +34,8 @@ def reflection_coefficients(rec: Recording | Trials, order: int) -> Reflection:
     """The correlation of counts at each lag that the shorter lags do not explain.
 
     The last lag that stands clear of the bound suggests the length of a `History` filter.
+
+    `order` is the longest lag, in bins.
     """
     rec = as_recording(rec)
     most = min(rec.bins.lengths.max() - 1, _MOST_LAGS)

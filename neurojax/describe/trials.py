@@ -68,6 +68,7 @@ class Trials:
 
     @cached_property
     def slack(self) -> float:
+        """The seconds within which a time is on an edge."""
         return rounding([*self.recording.bins.epochs.flat[[0, -1]], *self.window])
 
     @cached_property

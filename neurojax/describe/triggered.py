@@ -20,6 +20,8 @@ _EARLY = 1e-3  # of a sample: a spike so little before one is at it
 class TriggeredAverage(NamedTuple):
     """A signal's mean around each neuron's spikes.
 
+    `mean`, `standard_error` and `baseline` are in the signal's units.
+
     Attributes:
         standard_error: Takes the spikes as independent. NaN with fewer than two.
         n_spikes: Those for which the signal was known at that lag.

@@ -36,6 +36,7 @@ class IntervalHistogram(NamedTuple):
     """The distribution of each neuron's complete intervals.
 
     Attributes:
+        edges: In seconds.
         density: Per second, as a share of all `n_intervals`, even those beyond the edges.
         cv: The sample standard deviation over the mean. NaN with fewer than two intervals, and
             like `cv2` for the neurons in `rec.unresolved`.

@@ -70,7 +70,11 @@ def simulated_ratios(
     n_trials: int = 10_000,
     seed: int = 0,
 ) -> tuple[Float[Any, " trial"], Float[Any, " trial"]]:
-    """Log-likelihood ratios of trials drawn with each stimulus: the ideal observer's responses."""
+    """Log-likelihood ratios of trials drawn with each stimulus: the ideal observer's responses.
+
+    They are in nats, for `present` and then `absent`. The arguments are those of
+    `likelihood_ratio_test`.
+    """
     code, n = code_of(model, signal, window), whole_number(n_trials, "n_trials", 1, 10**8)
     return _simulate(code, *_stimuli(code, present, absent), jax.random.key(seed), n)
 

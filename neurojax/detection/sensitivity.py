@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -21,12 +21,14 @@ class Rates(NamedTuple):
 
     hit: Float[Any, " *neuron"]
     false_alarm: Float[Any, " *neuron"]
-    n_present: Any
-    n_absent: Any
+    n_present: Int[Any, " *neuron"]
+    n_absent: Int[Any, " *neuron"]
 
 
 class YesNo(NamedTuple):
     """An observer, as two Gaussians of one variance and a threshold.
+
+    Both estimates are `(*observer,)`, in the Gaussians' standard deviations.
 
     Attributes:
         d_prime: `z(hit) - z(false_alarm)`.

@@ -22,6 +22,9 @@ LogDensity = Callable[[np.ndarray], Any]
 class Rule(NamedTuple):
     """Say "yes" where `(response >= threshold) == above`.
 
+    Thresholds and crossings are in the responses' units, and losses in those of `miss` and
+    `false_alarm`.
+
     Attributes:
         threshold: Infinite where it is best always to give the same answer.
         above: False where it is low responses that speak for the stimulus.
@@ -49,6 +52,8 @@ def stakes(prior: ArrayLike, miss: ArrayLike, false_alarm: ArrayLike) -> tuple[A
 @np.errstate(divide="ignore")
 def best_ratio(prior: ArrayLike = 0.5, miss: ArrayLike = 1, false_alarm: ArrayLike = 1) -> Any:
     """The likelihood ratio above which "yes" is the better answer.
+
+    The arguments broadcast. The result is a plain ratio, not its logarithm.
 
     Args:
         prior: The chance that the stimulus is present.
@@ -120,7 +125,10 @@ def poisson_threshold(
     miss: ArrayLike = 1,
     false_alarm: ArrayLike = 1,
 ) -> Rule:
-    """For Poisson counts with these means. The threshold is not rounded to a whole count."""
+    """For Poisson counts with these means. The threshold is not rounded to a whole count.
+
+    Each mean is an expected count: a number, or `(*neuron,)`. All arguments broadcast.
+    """
     means = not_negative(present, "present"), not_negative(absent, "absent")
     return _poisson(*means, *stakes(prior, miss, false_alarm))
 

@@ -18,7 +18,10 @@ _MOST_BINS, _MOST_REPEATS = 1e8, 200
 
 @tabular("density", "observed")
 class IntervalDensity(NamedTuple):
-    """Both are per second, and would integrate to one if the edges reached every interval."""
+    """The model's `density` of intervals, and the `observed` one, between `edges` in seconds.
+
+    Both are per second, and would integrate to one if the edges reached every interval.
+    """
 
     edges: Float[np.ndarray, " bin+1"]
     density: Float[np.ndarray, "neuron bin"]

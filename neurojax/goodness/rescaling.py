@@ -44,7 +44,7 @@ class Autocorrelation(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TimeRescaling(Summary):
-    """A neuron with no interval gets NaN.
+    """The test of each neuron's rescaled intervals. A neuron with no interval gets NaN.
 
     Attributes:
         ks: The greatest distance between the intervals' distribution and the exponential one.
@@ -62,10 +62,12 @@ class TimeRescaling(Summary):
 
     @property
     def unit_ids(self) -> list[Hashable]:
+        """One for each neuron."""
         return list(self.units["unit"])
 
     @property
     def n_intervals(self) -> Int[np.ndarray, " neuron"]:
+        """How many each neuron was tested on."""
         return np.array(list(map(len, self.intervals)))
 
     def only(self, units: Any) -> "TimeRescaling":
@@ -79,6 +81,8 @@ class TimeRescaling(Summary):
         """The share of the intervals under each of the model's quantiles `x`.
 
         The true model's whole curve stays within the band at `level`.
+
+        `x` is `(point,)`, and the rest `(neuron, point)`.
         """
         x = np.linspace(0, 1, whole_number(points, "points", 2, _MOST_POINTS))
         shares = [np.searchsorted(np.sort(-np.expm1(-z)), x, "right") for z in self.intervals]
@@ -86,7 +90,10 @@ class TimeRescaling(Summary):
         return self._band(x, shares / self._counts(), (x - reach).clip(0), (x + reach).clip(max=1))
 
     def qq_curve(self, level: float = 0.95, points: int = 200) -> Band:
-        """The intervals' quantiles against the exponential law's, `x`. The band is pointwise."""
+        """The intervals' quantiles against the exponential law's, `x`. The band is pointwise.
+
+        `x` is `(point,)`, and the rest `(neuron, point)`, all in rescaled time: expected spikes.
+        """
         shares = (np.arange(whole_number(points, "points", 2, _MOST_POINTS)) + 0.5) / points
         n, ranks = self._counts(), (shares * self.n_intervals[:, None]).astype(int)
         values = [

@@ -29,7 +29,13 @@ _BLOCK = 2**16
 
 @tabular("values")
 class Residuals(NamedTuple):
-    """`times` are the centres of the bins or windows. One with nothing scored in it is NaN."""
+    """What a model leaves unexplained.
+
+    Attributes:
+        times: The centres of the bins or windows, in seconds.
+        values: In the response's units for `"point_process"`, and otherwise unit-free. NaN where
+            nothing was scored.
+    """
 
     times: Float[np.ndarray, " time"]
     values: Values

@@ -24,7 +24,7 @@ _PILOT_BINS, _PILOT_REPEATS = 2**16, 12
 
 
 class Stability(NamedTuple):
-    """For each neuron.
+    """How prone each neuron is to run away.
 
     Attributes:
         chance: Of running away in one simulation of the recording.
@@ -50,6 +50,9 @@ def simulate(
 
     A neuron that runs away starts again with an empty past. It is named in a warning, and in the
     result's `runaways`.
+
+    The result is one `Recording` of `rec`'s shape, `(time, neuron)`; with `repeats`, a list of
+    them.
 
     Args:
         fit: A fit; or a `GLM`, with all its `params`.

@@ -33,7 +33,8 @@ class Simulation(Recording):
     """A recording that a model made.
 
     Attributes:
-        runaways: The `unit`s that ran away, each with the `time` when it first did and the `count`.
+        runaways: The `unit`s that ran away, each with the `time` in seconds when it first did, and
+            the `count`.
     """
 
     runaways: Any = None
