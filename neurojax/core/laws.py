@@ -29,7 +29,11 @@ _FALL = 36.0  # a tail ends where its log density has fallen by so much
 
 class Law(eqx.Module):
     """An interval law. Besides its usual parameters, each has a mean and a shape that is free of
-    units: `standard` gives those, and `of` takes them."""
+    units: `standard` gives those, and `of` takes them.
+
+    Attributes:
+        name: What `Renewal` and `fit_intervals` call it.
+    """
 
     name: ClassVar[str]
     shape_name: ClassVar[str | None] = "shape"  # of the parameter that a mean of one leaves free
@@ -73,12 +77,15 @@ class Law(eqx.Module):
         return _at_ends(x, values, -jnp.inf, jnp.nan)
 
     def density(self, x: ArrayLike) -> Float[Array, " *interval"]:
+        """Per second, of an interval of `x` seconds."""
         return jnp.exp(self.log_density(x))
 
     def survival(self, x: ArrayLike) -> Float[Array, " *interval"]:
+        """The chance that an interval is longer than `x` seconds."""
         return jnp.exp(self.log_survival(x))
 
     def hazard(self, x: ArrayLike) -> Float[Array, " *interval"]:
+        """The spikes a second, `x` seconds after the last one."""
         return jnp.exp(self.log_hazard(x))
 
     def log_open(self, x: ArrayLike, at_spike: Any) -> Float[Array, " *interval"]:

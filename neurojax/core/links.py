@@ -79,9 +79,16 @@ def _log_inverse_cloglog(x: Array) -> Array:
 
 
 exp = Link(jnp.exp, _identity)
+"""`exp(x)`, the usual one for counts."""
 softplus = Link(jax.nn.softplus, _log_softplus)
+"""`log(1 + exp(x))`, which grows only linearly."""
 identity = Link(_identity)
+"""`x`, the usual one for real values."""
 rectified = Link(jax.nn.relu)
+"""`max(x, 0)`, which is what `"identity"` means for counts."""
 logit = Link(jax.nn.sigmoid, jax.nn.log_sigmoid, _log_sigmoid_complement)
+"""The chance `1 / (1 + exp(-x))`."""
 probit = Link(special.ndtr, special.log_ndtr, _log_ndtr_complement)
+"""The chance that a standard normal value is under `x`."""
 cloglog = Link(_inverse_cloglog, _log_inverse_cloglog, _minus_exp)
+"""`1 - exp(-exp(x))`: the chance of any spike, from a Poisson mean of `exp(x)`."""

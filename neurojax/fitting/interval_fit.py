@@ -48,6 +48,7 @@ class IntervalFit(Summary):
 
     @property
     def unit_ids(self) -> list[Hashable]:
+        """In the order of every neuron axis."""
         return list(self.units["unit"])
 
     @property

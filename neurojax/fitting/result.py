@@ -66,11 +66,15 @@ class Fit:
 
     @property
     def unit_ids(self) -> list[Hashable]:
+        """In the order of every neuron axis."""
         return self.recording.unit_ids
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        """Each term's weights, by name, in the user's units; and the family's own parameters."""
+        """Each term's weights, by name, in the user's units; and the family's own parameters.
+
+        Each has the neuron first. `"intercept"` is `(neuron,)`, on the link's scale, for one bin.
+        """
         params, skipped = self.solution.params(self.layout), self.status == "skipped"
         if not skipped.any():
             return params
@@ -92,7 +96,10 @@ class Fit:
 
     @property
     def status(self) -> np.ndarray:
-        """Each is "converged", "silent", "unobserved", "skipped", "stalled" or "pass limit"."""
+        """A word for each neuron.
+
+        It is "converged", "silent", "unobserved", "skipped", "stalled" or "pass limit".
+        """
         return self.solution.status
 
     @property

@@ -51,7 +51,11 @@ def _count(n: int) -> int:
 
 
 class Basis(Module):
-    """Functions of one variable. To add one, subclass `Bounded` or `Periodic`."""
+    """Functions of one variable. To add one, subclass `Bounded` or `Periodic`.
+
+    Attributes:
+        sums_to_one: Whether the functions add up to a constant, which the intercept already is.
+    """
 
     sums_to_one: ClassVar[bool] = False
 
@@ -145,7 +149,13 @@ def _bin_centres(basis: Basis, span: Any, dt: float) -> Float[np.ndarray, " lag"
 
 
 class Bounded(Basis):
-    """A basis over an interval. A subclass defines its functions on [0, 1]."""
+    """A basis over an interval. A subclass defines its functions on [0, 1].
+
+    Attributes:
+        n: The number of functions.
+        span: Over time, the length in seconds. Under `Smooth`, `(low, high)` in the signal's units,
+            or None for the range of the training data.
+    """
 
     n: int = eqx.field(static=True, converter=_count)
     span: Any = None
@@ -262,7 +272,11 @@ class Polynomial(Bounded):
 
 
 class Periodic(Basis):
-    """A basis round a circle. A subclass defines its functions of the fraction of a turn."""
+    """A basis round a circle. A subclass defines its functions of the fraction of a turn.
+
+    Attributes:
+        period: One turn, in the signal's units; over time, in seconds.
+    """
 
     n: int = eqx.field(static=True, converter=_count)
     period: float = eqx.field(static=True, default=2 * np.pi, converter=float)

@@ -27,6 +27,13 @@ class Family(Module):
     """A distribution of responses. `link` is a name, or your own elementwise JAX nonlinearity.
 
     If that is an Equinox module with floating arrays, each neuron learns its own copy.
+
+    Attributes:
+        link: From the predictor to the expected response in one bin, or to a binomial's chance.
+        named_links: The links that may be given by name.
+        counts: Whether the responses are counts, rather than real values.
+        extra_parameters: The names in `fit.params` of its own parameters, each `(neuron,)`.
+        searched: The one of those, if any, that has no closed form.
     """
 
     link: Nonlinearity = eqx.field(static=True, converter=as_link)

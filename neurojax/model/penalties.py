@@ -40,7 +40,12 @@ class FrozenPenalty(Module):
 
 
 class Penalty(Module):
-    """To add a penalty, subclass this and define `shares`."""
+    """To add a penalty, subclass this and define `shares`.
+
+    Attributes:
+        strength: A number, `(neuron,)`, or `"auto"` to choose it from the data. The penalty is in
+            nats, on weights in the user's units, and does not scale with the number of bins.
+    """
 
     strength: Any = "auto"
 

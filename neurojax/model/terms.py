@@ -50,6 +50,8 @@ class Term(Summand):
             usual penalty, at a strength chosen from the data.
         by: A signal to interact with. Text, integers and booleans are conditions, and each level
             gets its own weights. Floats multiply the term.
+        role: Who uses its columns: every neuron (`"shared"`), every neuron but their source
+            (`"coupling"`), their source alone (`"own"`), or all with a weight of one (`"offset"`).
     """
 
     name: str = eqx.field(static=True, kw_only=True, default="")
@@ -105,7 +107,10 @@ class Term(Summand):
 
 
 class Linear(Term):
-    """A weight for each channel of a signal, or for each level if it is text."""
+    """A weight for each channel of a signal, or for each level if it is text.
+
+    Its weights are `(neuron, *channel)` or `(neuron, level)`, for each unit of the signal.
+    """
 
     signal: str = eqx.field(static=True)
 
@@ -144,7 +149,7 @@ class Smooth(Term):
 
     For several dimensions give a signal with that many channels, or a tuple of names, and either
     a product of bases or one basis for all. The default penalty is on roughness, at a strength
-    chosen from the data; a polynomial has none.
+    chosen from the data; a polynomial has none. Its weights are `(neuron, *function)`.
     """
 
     signal: str | tuple[str, ...] = eqx.field(static=True, converter=_names)
@@ -185,7 +190,7 @@ class Filter(Term):
     """A linear filter over each channel of a signal, from lag 0.
 
     With `lead` it starts that many seconds in the signal's future; a negative lead is a delay.
-    The signal counts as zero outside the epoch.
+    The signal counts as zero outside the epoch. Its weights are `(neuron, *channel, function)`.
     """
 
     signal: str = eqx.field(static=True)
@@ -226,7 +231,10 @@ class Custom(Term):
 
 
 class Peristimulus(Term):
-    """A function of the time since each trial's start. With no span it covers the longest trial."""
+    """A function of the time since each trial's start. With no span it covers the longest trial.
+
+    Its weights are `(neuron, function)`.
+    """
 
     basis: Basis
 
@@ -243,7 +251,7 @@ class Peristimulus(Term):
 
 
 class History(Term):
-    """A filter over the neuron's own past, from lag 1."""
+    """A filter over the neuron's own past, from lag 1. Its weights are `(neuron, function)`."""
 
     basis: Basis
     role: ClassVar[Any] = "own"
@@ -255,7 +263,8 @@ class History(Term):
 class Coupling(Term):
     """A filter over each other neuron's past, from lag 1.
 
-    The default penalty is a ridge, at a strength chosen from the data.
+    The default penalty is a ridge, at a strength chosen from the data. Its weights are
+    `(target, source, function)`, with a zero diagonal.
     """
 
     basis: Basis
