@@ -147,7 +147,7 @@ class Reference:
             yield f"```text\nfrom {item.parent.path} import {item.name}\n```"
         elif item.is_function or self.is_called(item):
             yield f"```text\n{signature(name, item)}\n```"
-        if not (text := prose(item)):
+        if not (text := prose(item)) and item.name != "__call__":  # its class may describe a call
             self.undocumented.append(name)
         yield from text
         if item.is_function:
