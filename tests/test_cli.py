@@ -301,9 +301,16 @@ def test_an_angle_gets_a_periodic_tuning_curve():
     times = np.arange(0, 10, 0.1)
     signals = {"head": nj.Signal(times, times * 100 % 360, period=360), "x": (times, times)}
     rec = nj.Recording.from_spikes([[1]], dt=0.01, epochs=[(0, 10)], signals=signals)
-    options = parser().parse_args("fit x --tuning head --tuning x,head".split())
+    options = parser().parse_args(["fit", "x", "--tuning", "head", "--tuning", "x,head"])
     alone, both, _ = default_model.default_model(options, rec).freeze(rec).terms
     assert (alone.feature.source.periods, both.feature.source.periods) == ((360,), (None, 360))
+
+
+def test_a_channel_that_never_changes_adds_nothing_to_a_field():
+    xyz = np.random.default_rng(0).random((50, 3)) * [1, 1, 0]
+    rec = nj.Recording.from_bins(np.ones(50), dt=0.1, signals={"xyz": xyz})
+    model = default_model.default_model(parser().parse_args(["fit", "x", "--tuning", "xyz"]), rec)
+    assert model.freeze(rec).terms[0].shape == (8, 8, 1)
 
 
 @pytest.mark.parametrize(("edge", "trained"), [(40, 80), (75, 75), (98, 80)])

@@ -74,6 +74,19 @@ def test_curation_overrides_kilosort(folder):
     assert good() == [2]
 
 
+def test_a_curators_own_labels_are_kept_and_stop_nothing(folder):
+    ids = range(50)
+    label(folder, "cluster_KSLabel.tsv", cluster_id=ids, KSLabel="good")
+    label(folder, "cluster_group.tsv", cluster_id=[2], group="noise")
+    label(folder, "cluster_quality.tsv", cluster_id=ids, quality=["?", *ids[1:]])
+    label(folder, "cluster_ContamPct.tsv", cluster_id=ids, ContamPct=["Inf", "NaN", *ids[2:]])
+    rec = nj.read(folder, dt=0.001)
+    assert rec.metadata["phy_quality"].tolist() == ["?", "2", "7"]
+    assert rec.metadata["ContamPct"].tolist() == [np.inf, 2, 7]
+    with pytest.raises(ValueError, match=r"quality=\{'KSLabel': 'good'\}"):
+        nj.read(folder, dt=0.001, quality="good")
+
+
 def test_damaged_kilosort(folder):
     np.save(folder / "spike_clusters.npy", [0, 1])
     with pytest.raises(ValueError, match="4 spike times, and 2 entries"):
@@ -156,6 +169,17 @@ def test_nwb_units_and_behaviour(nwb):
         "epochs=: trials",
     ):
         assert line in repr(rec)
+
+
+def test_nwb_units_are_located_by_their_electrodes(tmp_path):
+    file = session()
+    group = file.create_electrode_group("shank", "", "brain", file.create_device("probe"))
+    for place in "CA1", "CA1", "V1":
+        file.add_electrode(group=group, location=place)
+    for electrodes in [2], [0, 1]:
+        file.add_unit(spike_times=[0.5], electrodes=electrodes)
+    rec = nj.read(saved(file, tmp_path / "places.nwb"), dt=1)
+    assert rec.metadata["location"].tolist() == ["V1", "CA1"]
 
 
 def test_nwb_choices(nwb):

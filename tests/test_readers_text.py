@@ -67,7 +67,8 @@ def test_encodings(file):
     assert trains(nj.read(file(text, encoding="utf-16"), dt=0.001)) == {"café": [0.003]}
     with pytest.raises(ValueError, match="encoding="):
         nj.read(path := file(text, encoding="cp1252"), dt=0.001)
-    assert trains(nj.read(path, dt=0.001, encoding="cp1252")) == {"café": [0.003]}
+    for name in "cp1252", "latin-1":
+        assert trains(nj.read(path, dt=0.001, encoding=name)) == {"café": [0.003]}
 
 
 def test_files_from_pandas_and_numpy(tmp_path):

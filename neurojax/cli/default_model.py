@@ -3,11 +3,13 @@
 import argparse
 from typing import Any
 
+import numpy as np
+
 from neurojax.cli import catalogue
 from neurojax.core import laws
 from neurojax.data.binning import whole_bins
 from neurojax.data.recording import Recording
-from neurojax.model.bases import Basis, BSpline, CyclicSpline, Lags, LogCosine, Product
+from neurojax.model.bases import Basis, BSpline, CyclicSpline, Indicators, Lags, LogCosine, Product
 from neurojax.model.families import Family, Renewal
 from neurojax.model.glm import GLM
 from neurojax.model.penalties import Ridge
@@ -48,13 +50,22 @@ def _tuning(text: str, rec: Recording) -> Term:
     if isinstance(names, str) and rec.track(names).levels is not None:
         return Linear(names, penalty="auto")
     tracks = map(rec.track, [names] if isinstance(names, str) else names)
-    turns = [track.turn for track in tracks for _ in range(track.width)]
-    if len(turns) > 3:
-        raise ValueError(
-            f"--tuning {text} has {len(turns)} dimensions; the most is 3. Use --filter."
-        )
-    bases = [CyclicSpline(8, period=turn) if turn else BSpline(8) for turn in turns]
-    return Smooth(names, Product(*bases) if len(bases) > 1 else bases[0])
+    channels = [(x, t.turn) for t in tracks for x in t.values.reshape(len(t.values), -1).T]
+    if len(channels) > 3:
+        raise ValueError(f"--tuning takes up to 3 channels; {text} has {len(channels)}.")
+    if len(channels) == 1:
+        return Smooth(names, _splines(channels[0][1]))
+    return Smooth(names, Product(*(_flat(x) or _splines(turn) for x, turn in channels)))
+
+
+def _splines(turn: float | None) -> Basis:
+    return CyclicSpline(8, period=turn) if turn else BSpline(8)
+
+
+def _flat(values: np.ndarray) -> Basis | None:
+    """One function, for a channel that never changes, such as the height in a flat arena."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return Indicators(1, span=(float(low) - 1, float(low) + 1)) if low == high else None
 
 
 def _family(name: str, link: str | None) -> Family:

@@ -16,16 +16,14 @@ _VALUE = r"""("[^"]*"|'[^']*'|\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|\w+\(\)|\d+(?:\.\d+
 _ARGUMENT = re.compile(rf"(?<![\w/-])({_OPTIONS})={_VALUE}(?![\w/])")
 _PHRASES = {
     'by="time"': "--split-by time",
-    "nj.read takes": "there is",
     "fraction must be between 0 and 1, and leave bins on both sides; got": (
         "Too few bins to hold some out. Change --dt or --held-out; the share to fit is"
     ),
+    " or pass them to Recording.from_bins": "",
     "Poisson()": "Poisson",
     "Bernoulli()": "Bernoulli",
-    " when you make the recording": "",
     " with fit.save. To open a recording, use nj.read": "",
     "See fit.unbounded; a penalty": "A penalty",
-    "; np.unique removes them": "",
 }
 
 

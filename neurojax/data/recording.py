@@ -321,7 +321,7 @@ class Recording:
         if name not in self.tracks:
             raise ValueError(
                 f"The recording has no signal {name!r}; it has {list(self.tracks) or 'none'}. "
-                "Add it with signals= when you make the recording."
+                "Add it with signals=."
             )
         return self.tracks[name]
 

@@ -17,6 +17,8 @@ from neurojax.messages import listing, warn
 
 _CURE = 'If the spike times are not in seconds, pass unit="ms", unit="us" or sample_rate=.'
 _SLOW = 0.2  # Hz; in a real recording the busiest unit is seldom slower
+_FAST = 2000.0  # Hz
+_ENOUGH = 50  # spikes, to judge their unit by
 _HOUR = 3600.0
 
 
@@ -84,12 +86,13 @@ class SpikeTrains:
     def default_epoch(self, dt: float) -> Float[np.ndarray, "1 2"]:
         """From the bin of the first spike to that of the last, with edges at multiples of `dt`."""
         first, last = self.extent
-        if last - first > _HOUR and self._is_slow():
-            whole = all((train % 1 == 0).all() for train in self.trains)
+        if self.is_slow():
+            whole = self.rate == 1 and all((train % 1 == 0).all() for train in self.trains)
             message = f"{self._describe()} {_CURE} If the times are right, pass epochs=."
-            if last - first > 6 * _HOUR or (whole and self.rate == 1):
+            if last - first > (1 if whole else 6) * _HOUR:
                 raise ValueError(message)
-            warn(message)
+            if last - first > _HOUR or (whole and self._most >= _ENOUGH):
+                warn(message)
         origin = np.floor(first / dt) - 1
         generous = Bins.from_epochs(np.array([[origin * dt, last + 2 * dt]]), dt)
         ends = [generous.locate(t[[0, -1]], self.rate)[0] for t in self.trains if len(t)]
@@ -139,16 +142,19 @@ class SpikeTrains:
         coverage = Coverage.from_ranges([ranges(unit) for unit in self.unit_ids])
         return None if (coverage.n_bins(range(len(bins))) == len(bins)).all() else coverage
 
-    def _is_slow(self) -> bool:
+    @property
+    def _most(self) -> int:
+        return max(map(len, self.trains))
+
+    def is_slow(self) -> bool:
+        """Whether even the busiest unit fires so seldom that the times may be in another unit."""
         first, last = self.extent
-        return max(map(len, self.trains)) < _SLOW * (last - first)
+        return self._most < _SLOW * (last - first)
 
     def _describe(self) -> str:
         first, last = self.extent
-        return (
-            f"The spikes run from {first:.6g} to {last:.6g} s, and the busiest unit has "
-            f"{max(map(len, self.trains))}."
-        )
+        extent = f"The spikes run from {first:.6g} to {last:.6g} s"
+        return f"{extent}, and the busiest unit has {self._most}."
 
     def _check_scale(self, bins: Bins, outside: int) -> None:
         """Catch spike times and epochs that are in different units."""
@@ -157,7 +163,7 @@ class SpikeTrains:
             return
         (first, last), start, stop = self.extent, bins.epochs[0, 0], bins.epochs[-1, 1]
         epochs = f"The epochs run from {start:.6g} to {stop:.6g} s"
-        far_and_slow = last - first > 30 * (stop - start) and self._is_slow()
+        far_and_slow = last - first > 30 * (stop - start) and self.is_slow()
         if outside == total or (outside > 0.95 * total and far_and_slow):
             raise ValueError(
                 f"{self._describe()} {epochs}, and hold {total - outside} of {total} spikes. "
@@ -168,6 +174,8 @@ class SpikeTrains:
                 f"{self._describe()} {epochs}, so they are almost empty. Check unit= and "
                 "sample_rate=; epochs are always in seconds."
             )
+        elif self.rate != 1 and self._most > max(_FAST * (last - first), _ENOUGH):
+            warn(f"{self._describe()} No neuron fires so fast. Check unit= and sample_rate=.")
 
     def _warn_of_faults(self, dt: float) -> None:
         repeats = np.array(self.repeats)
@@ -182,7 +190,7 @@ class SpikeTrains:
             units = listing(self.unit_ids[i] for i in np.flatnonzero(repeats))
             findings.append(
                 f"{repeats.sum()} duplicate spike times (units {units}) are each counted; "
-                "np.unique removes them."
+                "remove them if the sorter found them twice."
             )
         if coarse:
             findings.append(

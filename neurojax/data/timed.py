@@ -54,8 +54,8 @@ def timed_track(name: str, signal: Any, bins: Bins, epoch_order: np.ndarray) -> 
         raise ValueError(
             f"Signal {name!r} runs from {first:.6g} to {last:.6g} s, and the epochs from "
             f"{start:.6g} to {stop:.6g} s. Give a signal's times in seconds, on the spikes' "
-            "clock: unit= and sample_rate= apply to the spike times only, and nj.read takes "
-            "signals_unit= for a table."
+            "clock: unit= and sample_rate= apply to the spike times only. For a table that is "
+            "read, pass signals_unit=."
         )
     if last - first > 300 * (stop - start) and inside < 0.003 * len(bins):
         warn(

@@ -16,10 +16,12 @@ from neurojax.data.readers import intervals, neo, pynapple, tables
 from neurojax.data.readers.contents import Contents, Intervals
 from neurojax.data.readers.text import Dialect
 from neurojax.data.recording import Recording
-from neurojax.data.signals import Signal
-from neurojax.data.spikes import checked_rate
+from neurojax.data.signals import Events, Signal
+from neurojax.data.spikes import SpikeTrains, checked_rate
 from neurojax.data.timed import timed_track
 from neurojax.messages import counted, listing, warn
+
+_MOST_EVENT_BINS = 30_000_000  # in all, of the events that nobody named; each has every bin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +59,13 @@ def assemble(contents: Contents, options: Options) -> Recording:
     found: dict[str, Any] = {name: v.copy for name, v in (epochs.columns if epochs else {}).items()}
     if options.signals is None:
         found |= {name: contents.signals[name] for name in contents.usual}
-    for name, load in found.items():
+    room = _MOST_EVENT_BINS
+    for name, load in list(found.items()):
         try:
-            tracks[name] = timed_track(name, load(), rec.bins, order)
+            if isinstance(signal := load(), Events) and (room := room - rec.n_bins) < 0:
+                del found[name]
+            else:
+                tracks[name] = timed_track(name, signal, rec.bins, order)
         except ValueError as error:  # a signal that nobody asked for must not stop the reading
             notes.append(f"skipped: {str(error).split('. ')[0]}")
     if epochs is not None and epochs.order is not None:
@@ -90,14 +96,14 @@ def _rate(contents: Contents, options: Options) -> float:
     if options.unit is None and options.sample_rate is None:
         return contents.rate
     if abs(given / contents.rate - 1) > 0.01:
-        if contents.in_samples:
-            warn(f"sample_rate={given:g} is used, though the source says {contents.rate:g} Hz.")
-            return given
         units = {rate: unit for unit, rate in TICKS_PER_SECOND.items()}
-        said = units.get(contents.rate, f"1/{contents.rate:g} s")
-        raise ValueError(
-            f"The source says that its spike times are in {said}. Leave out unit= and sample_rate=."
-        )
+        said = units.get(contents.rate, f"samples at {contents.rate:g} Hz")
+        conflict = f"The source says that its spike times are in {said}."
+        if not (
+            contents.in_samples or SpikeTrains.parse(contents.spikes, "s", contents.rate).is_slow()
+        ):
+            raise ValueError(f"{conflict} Leave out unit= and sample_rate=.")
+        warn(f"{conflict} They are read at {given:g} a second, as you ask.")
     return given
 
 
@@ -118,9 +124,11 @@ def _of_quality(metadata: dict[str, np.ndarray], quality: Any, n_units: int) -> 
         asked = [str(label).lower() for label in np.atleast_1d(labels)]
         kept &= np.isin(have, asked) | np.isin(have, [f"{label}.0" for label in asked])
         if not kept.any():
+            others = [n for n, v in metadata.items() if n != column and np.isin(v, asked).any()]
             raise ValueError(
                 f"No unit has quality {labels!r}: {column!r} has {tally(have)}. Name one of "
                 "those, or leave quality= out."
+                + "".join(f" Another column has it: quality={ {n: labels} }." for n in others[:1])
             )
     return kept
 

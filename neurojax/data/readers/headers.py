@@ -26,6 +26,7 @@ _ROLES = {
     "duration": ["(trial|epoch)?(duration|dur)s?"],
     "trial": [f"(trial|sweep|repeat|repetition)s?{_ID}"],
     "site": [f"(tetrode|shank|probe|channel|chan|electrode|session)s?{_ID}"],
+    "tally": ["(spike)?counts?|(n|num)spikes"],
     "rate": ["fs|sr|srate|sampl(e|ing)(rate|freq|frequency)(hz)?"],
     "width": ["dt|bin(size|width)(s|ms)?"],
     "counts": [

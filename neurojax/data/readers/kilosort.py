@@ -98,6 +98,8 @@ def _metadata(folder: Path, ids: list[Hashable], dialect: Dialect) -> dict[str, 
     for name in ("group", "KSLabel"):
         labels = np.strings.lower(columns.get(name, np.array([])).astype(str))
         if (labelled := ~np.isin(labels, ["nan", "unsorted"])).any():
+            if "quality" in columns:  # a label of the curator's own
+                columns["phy_quality"] = columns.pop("quality")
             return columns | {"quality": np.where(labelled, labels, "unsorted")}
     return columns
 
@@ -124,4 +126,5 @@ def _cluster_table(path: Path, ids: list[Hashable], dialect: Dialect) -> dict[st
         blank: Any = "nan" if values.dtype.kind == "U" else np.nan
         return (np.append(values, blank) if (rows < 0).any() else values)[rows]
 
-    return {usual(name): aligned(sheet.values(name)) for name in sheet.names if name != key}
+    names = [name for name in sheet.names if name != key]  # a curator may type anything in them
+    return {usual(name): aligned(sheet.values(name, strict=False)) for name in names}

@@ -43,6 +43,9 @@ def from_matrix(
     if values.shape[1] == 2 and len(values) > 2 and np.isfinite(values).all():
         for units, times in (values.T, values.T[::-1]):
             labels = is_whole(units) and len(np.unique(units)) <= len(units) / 1.5
+            steps = np.diff(times)
+            if len(steps) > 20 and steps[0] > 0 and np.allclose(steps, steps[0], 1e-3, 0):
+                continue  # a clock, beside counts or a signal
             if labels and (not is_whole(times) or (times.max() > 1000 and is_train(times, 0.5))):
                 return Contents(by_number(times, units))
     # Two full columns that rise may as well be starts and stops, or a signal.

@@ -4,7 +4,7 @@ import contextlib
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ _NOT_BEHAVIOUR = {
     "RoiResponseSeries",
 }
 _MOST_CHANNELS, _MOST_VALUES = 16, 20_000_000  # of a series that is loaded without being named
+_MOST_KINDS = 16  # of the events in a series, if each kind is to be a signal too
 _TURNS = {"rad": 2 * np.pi, "deg": 360.0}
 
 
@@ -47,9 +48,11 @@ def open_nwb(path: Path) -> Iterator[Contents]:
         within_limit(len(units), "units", path)
         within_limit(len(units.spike_times.data), "spikes", path)
         with parsing(path, _KIND):
-            contents = _contents(file, units)
+            contents, events = _contents(file, units), dict(_events(file, series))
         contents.signals = {name: partial(_signal, each, path) for name, each in series.items()}
         contents.usual = [name for name, each in series.items() if _is_behaviour(each)]
+        contents.signals |= events
+        contents.usual += [name for name in events if name not in series and ":" not in name]
         yield contents
 
 
@@ -73,6 +76,8 @@ def _contents(file: Any, units: Any) -> Contents:
     if len(set(ids)) < len(ids):
         notes.append('the file\'s unit ids repeat: units are numbered by row, with ids in "id"')
         ids, metadata = list(range(len(ids))), {"id": np.array(ids)} | metadata
+    if "electrodes" in units.colnames and "location" not in metadata:
+        metadata["location"] = _locations(units["electrodes"])
     tables = {name: _intervals(table) for name, table in file.intervals.items() if len(table)}
     spikes = dict(zip(ids, _ragged(units["spike_times"]), strict=True))
     observed = {}
@@ -81,6 +86,8 @@ def _contents(file: Any, units: Any) -> Contents:
             if len(pairs := merged(pairs.reshape(-1, 2))) or not len(spikes[unit]):
                 observed[unit] = pairs
     epochs = tables.get("epochs")
+    if epochs is not None and not _hold_most(merged(epochs.pairs), list(spikes.values())):
+        epochs = None  # they mark some phases of the session, and not its extent
     if epochs is None and len(observed) == len(ids) and any(map(len, observed.values())):
         epochs = Intervals(merged(np.concatenate(list(observed.values()))))
     if (invalid := tables.pop("invalid_times", None)) is not None:
@@ -89,6 +96,20 @@ def _contents(file: Any, units: Any) -> Contents:
     return Contents(
         spikes, 1.0, metadata=metadata, observed=observed, epochs=epochs, tables=tables, notes=notes
     )
+
+
+def _hold_most(pairs: Pairs, trains: list[np.ndarray]) -> bool:
+    inside = sum((pairs.ravel().searchsorted(times, "right") % 2).sum() for times in trains)
+    return 2 * inside >= sum(map(len, trains))
+
+
+def _locations(column: Any) -> np.ndarray:
+    """Where each unit's electrodes are in the brain."""
+    ragged = hasattr(column, "target")
+    table = (column.target if ragged else column).table
+    places = dict(enumerate(map(_label, table["location"].data[:])))
+    rows = _ragged(column) if ragged else np.c_[column.data[:]]
+    return np.array([", ".join(sorted({places.get(i, "nan") for i in row})) for row in rows])
 
 
 def _ragged(column: Any) -> list[np.ndarray]:
@@ -105,11 +126,15 @@ def _columns(table: Any) -> dict[str, np.ndarray]:
         if name == "tags":
             found[name] = [", ".join(map(str, tags)) or "nan" for tags in _ragged(column)]
         elif not hasattr(column, "target") and len(getattr(column.data, "shape", [0])) == 1:
-            values = column.data[:]
-            if not isinstance(values, np.ndarray) or values.dtype == object:
-                values = [_label(value) for value in values]
-            found[name] = values
+            found[name] = _labelled(column.data[:])
     return scalar_columns(found)
+
+
+def _labelled(values: Any) -> Any:
+    """With bytes as text, and NWB's objects as their names."""
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "OS":
+        return values
+    return np.fromiter(map(_label, values), object)
 
 
 def _label(value: Any) -> Any:
@@ -139,27 +164,42 @@ def _is_behaviour(series: Any) -> bool:
     return small and not _NOT_BEHAVIOUR & {kind.__name__ for kind in type(series).__mro__}
 
 
-def _signal(series: Any, path: Path) -> Signal | Events:
+def _events(file: Any, series: dict[str, Any]) -> Iterator[tuple[str, Callable[[], Events]]]:
+    """Each table or series of events. If they have a few values, "name:value" is those with one."""
+    found: dict[str, tuple[Any, Any]] = {
+        name: (table["timestamp"].data[:], _columns(table).get("annotation", []))
+        for name, table in (getattr(file, "events", None) or {}).items()
+    }
+    for name, each in series.items():
+        instants = each.continuity == "instantaneous"
+        if (instants or type(each.parent).__name__ == "BehavioralEvents") and _is_behaviour(each):
+            times, values = each.get_timestamps()[:], _labelled(each.data[:])
+            regular = len(times) > 100 and np.ptp(steps := np.diff(times)) < np.median(steps)
+            if not (regular and len(np.unique(values)) > 1):  # or else it is a sensor's samples
+                found[name] = times, values
+    for name, (times, values) in found.items():
+        yield name, partial(Events, times[timed := np.isfinite(times)])
+        kinds = np.unique(values).tolist() if np.shape(values) == times.shape else []
+        for kind in kinds if 1 < len(kinds) <= _MOST_KINDS else []:
+            label = f"{kind:g}" if isinstance(kind, float) else kind
+            yield f"{name}:{label}", partial(Events, times[timed & (values == kind)])
+
+
+def _signal(series: Any, path: Path) -> Signal:
     """In the series' own unit, with its conversion and offset applied."""
     within_limit(math.prod(series.data.shape), "values in one array", f"{path}: {series.name}")
     with parsing(path, _KIND):
-        values = np.asarray(series.data[:])
         gains = getattr(series, "channel_conversion", None)
-        scale = series.conversion * (1.0 if gains is None else np.asarray(gains, np.float64))
-        if values.dtype.kind in "iuf" and (np.any(scale != 1) or series.offset):
-            values = values.astype(np.float64) * scale + series.offset
-        if series.timestamps is None:
-            times = series.starting_time + np.arange(len(values)) / float(series.rate)
-        else:
-            times = np.asarray(series.timestamps[:])
+        plain = series.conversion == 1 and not series.offset and gains is None  # so labels stay
+        scaled = series.data.dtype.kind in "iuf" and not plain
+        values = series.get_data_in_units() if scaled else np.asarray(series.data[:])
+        times = np.asarray(series.get_timestamps()[:])
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if len(times) == len(values) and (timed := np.isfinite(times)).any():
         times, values = times[timed], values[timed]
     if type(series).__name__ == "IntervalSeries":  # positive at each start, negative at each stop
         before = times.min(initial=0) - 1
         return Signal(np.r_[before, times], np.r_[False, values > 0], max_gap=np.inf)
-    if getattr(series, "continuity", None) == "instantaneous" and len(np.unique(values)) == 1:
-        return Events(times)
     if getattr(series, "continuity", None) == "step":
         return Signal(times, values, "frames", max_gap=np.inf)
     return Signal(times, values, period=_period(series.unit, values))

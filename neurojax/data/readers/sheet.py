@@ -135,17 +135,20 @@ class Sheet:
             raise self.fault(name, ~finite, "is not a time. Fill it in, or remove the row.")
         return values
 
-    def values(self, name: str) -> np.ndarray:
-        """A column of numbers if it is one; or else of labels, with "nan" for a missing one."""
+    def values(self, name: str, strict: bool = True) -> np.ndarray:
+        """A column of numbers if it is one; or else of labels, with "nan" for a missing one.
+
+        If `strict`, a word among many numbers is refused.
+        """
         cells = self.frame[name]
         if cells.dtype.kind != "O" or (self.row == "row" and cells.dtype == "category"):
             return plain(cells)
         text, missing = self._decimal_text(name)
-        numeric = text.str.fullmatch(_NUMBER) & ~text.str.fullmatch(r"0\d+")
+        numeric = text.str.fullmatch(f"{_NUMBER}|[-+]?[Ii]nf") & ~text.str.fullmatch(r"0\d+")
         if (numeric | missing).all():
             return _parsed(text, missing)
         odd = ~(numeric | missing)
-        if numeric.sum() > odd.sum() and text[numeric].nunique() > _MOST_LABELS:
+        if strict and numeric.sum() > odd.sum() and text[numeric].nunique() > _MOST_LABELS:
             raise self.fault(name, odd, "is among numbers. Correct it, or empty the cell.")
         if numeric.sum() > odd.sum() and (odd := odd & text.str.contains(_SLIP)).any():
             warn(str(self.fault(name, odd, "is not a number, so the column is read as labels.")))

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from neurojax.messages import listing
 
 Columns = Mapping[str, Any]
 _CURE = 'Name the columns "unit" and "time", or say which they are, as in columns={%s}.'
+_BINS = "If its rows are bins, save the counts as a .npy file or pass them to Recording.from_bins."
 
 
 def _sheet(source: Any, roles: list[str], dialect: Dialect, columns: Columns) -> Sheet:
@@ -58,7 +60,7 @@ def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -
             f"{sheet.source} has no column of {'times' if time is None else 'units'}; it has "
             f"{listing(sheet.names, 20)}. "
             + _CURE % '"unit": "name", "time": "when"'
-            + ' For one unit, give only "time".'
+            + f' For one unit, give only "time". {_BINS}'
         )
     times = sheet.numbers(time)
     codes, ids = (np.zeros(len(times), int), [0]) if unit is None else sheet.ids(unit)
@@ -69,12 +71,23 @@ def read_spikes(source: Any, dialect: Dialect, columns: Columns | None = None) -
         )
     others = [name for name in sheet.names if name not in (time, unit)]
     metadata = _constant_columns(sheet, others, codes)
+    spikes = by_unit(times, codes, ids)
     for name in (name for name in others if name not in metadata):
+        if headers.rank(name, "tally") is not None or _share_a_clock(list(spikes.values())):
+            raise ValueError(
+                f"{sheet.source} seems to have a row for each bin, with {name!r} in it. If its "
+                f"rows are spikes, remove that column. {_BINS}"
+            )
         if headers.rank(name, "trial") is not None:
             _check_one_clock(sheet, name, times)
         if headers.rank(name, "site") is not None and unit and "unit" not in columns:
             _check_numbering(sheet, name, unit)
-    return Contents(by_unit(times, codes, ids), metadata=metadata, **_clock(sheet, time))
+    return Contents(spikes, metadata=metadata, **_clock(sheet, time))
+
+
+def _share_a_clock(trains: list[np.ndarray]) -> bool:
+    first, *others = trains
+    return len(first) > 20 and bool(others) and all(np.array_equal(first, t) for t in others)
 
 
 def _with_joined(sheet: Sheet, parts: list) -> tuple[Sheet, str]:
@@ -143,7 +156,7 @@ def _without_roles(sheet: Sheet) -> Contents:
         where = "its columns are" if sheet.named else f"{sheet.row} {first.name} is"
         raise ValueError(
             f"{sheet.source} does not say which are the units and the times: {where} {what}. "
-            f'{cure} For one column with decimal commas, pass decimal=",".'
+            f'{cure} For one column with decimal commas, pass decimal="," too. {_BINS}'
         )
     return found
 
@@ -158,7 +171,7 @@ def read_signals(source: Any, unit: str | None, dialect: Dialect) -> dict[str, A
             f"{len(sheet.frame)} rows of {listing(sheet.names, 20)}."
         )
     times = _seconds(sheet, time, unit, "signals_unit")
-    stem = os.path.splitext(os.path.basename(sheet.source))[0]
+    stem = Path(sheet.source).stem
     others = [name for name in sheet.names if name != time]
     if not others:
         return {stem: Events(times)}

@@ -1,5 +1,6 @@
 """Delimited text as people and spreadsheets save it: the one place where it is parsed."""
 
+import codecs
 import csv
 import io
 import re
@@ -39,7 +40,8 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     within_limit(path.stat().st_size, "bytes of text", path)
     cure = 'Save it as UTF-8 text, or name its encoding, as in encoding="cp1252".'
     try:
-        text = webencodings.decode(path.read_bytes(), encoding, errors="strict")[0]
+        codec = webencodings.Encoding(encoding, codecs.lookup(encoding))  # by Python's names
+        text = webencodings.decode(path.read_bytes(), codec, errors="strict")[0]
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{path} is not {encoding} text ({error}). {cure}") from None
     if "\0" in text:
