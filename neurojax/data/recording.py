@@ -34,6 +34,12 @@ class Recording:
 
     The parts of a split share all their data and differ in `span`, the range of bins that they
     score, so each still sees its true past.
+
+    Attributes:
+        unit_ids: In the order of every neuron axis.
+        left_out: The number of spikes that are in no bin, by reason.
+        metadata: By name, `(neuron,)` arrays.
+        notes: What the reader of a file has to say in the summary.
     """
 
     bins: Bins
@@ -217,6 +223,7 @@ class Recording:
 
     @property
     def n_neurons(self) -> int:
+        """The number of units."""
         return len(self.unit_ids)
 
     @property
@@ -226,6 +233,7 @@ class Recording:
 
     @property
     def n_bins(self) -> int:
+        """The length of every time axis: the bins of all the epochs, or of a split's part."""
         return len(self.span)
 
     @property
