@@ -125,13 +125,14 @@ def totals(source: Recording | Trials) -> Table:
         return np.where(seen == np.diff(edges)[:, None], sums, np.nan)
     n = len(source)
     check_size("Take fewer trials.", trials=n, neurons=source.recording.n_neurons)
-    counts = np.full((n, source.recording.n_neurons), np.nan)
+    counts = np.empty((n, source.recording.n_neurons))
     for neurons, pieces in source.observed():
         time = np.bincount(pieces.trials, pieces.stop - pieces.start, n)
         whole = time > np.ptp(source.window) * (1 - 1e-6)
-        for neuron in neurons:
-            each = np.bincount(pieces.trials, source.gather([neuron], pieces)[0], n)
-            counts[whole, neuron] = each[whole]
+        for some in source.batches(neurons, n):
+            cells = (pieces.trials * len(some) + np.arange(len(some))[:, None]).ravel()
+            each = np.bincount(cells, source.gather(some, pieces)[0], n * len(some))
+            counts[:, some] = np.where(whole[:, None], each.reshape(n, -1), np.nan)
     return counts
 
 

@@ -79,21 +79,23 @@ def psth(trials: Trials | Recording, width: float | None = None, *, by: Any = No
     for neurons, pieces in trials.observed():
         seen = grid.exposure(pieces.start, pieces.stop, pieces.trials, len(trials))
         time, time_squared, k = pool @ seen, pool @ seen**2, pool @ (seen > 0)
-        for neuron in neurons:
-            piece, times = trials.spikes(neuron, pieces)
-            rows, columns = pieces.trials[piece], grid.locate(times)
-            runs = np.diff(
-                np.flatnonzero(np.diff(rows * grid.size + columns, prepend=-1, append=-1))
-            )
+        for some in trials.batches(neurons, len(trials) + k.size):
+            each, times = trials.gather(some, pieces)
+            member = np.arange(len(some)).repeat(len(pieces.trials)).repeat(each)
+            rows = np.tile(pieces.trials, len(some)).repeat(each)
+            columns = grid.locate(times - trials.events[rows])
+            places = (member * len(trials) + rows) * grid.size + columns
+            runs = np.diff(np.flatnonzero(np.diff(places, prepend=-1, append=-1)))
+            cells = (member * (n + 1) + index[rows]) * grid.size + columns
             total, squares, cross = (
-                np.bincount(index[rows] * grid.size + columns, w, k.size).reshape(k.shape)
-                for w in (None, np.repeat(runs, runs), seen[rows, columns])
+                np.bincount(cells, weights, len(some) * k.size).reshape(-1, *k.shape)
+                for weights in (None, np.repeat(runs, runs), seen[rows, columns])
             )
             # A ratio's error, from the sum over trials of (count - rate * time)².
             mean = ratio(total, time)
             spread = (squares - 2 * mean * cross + mean**2 * time_squared).clip(0)
-            rate[neuron], error[neuron] = mean, ratio(np.sqrt(ratio(spread * k, k - 1)), time)
-            counts[neuron], n_trials[neuron] = total, k
+            rate[some], error[some] = mean, ratio(np.sqrt(ratio(spread * k, k - 1)), time)
+            counts[some], n_trials[some] = total, k
     edges, kept = grid.edges.clip(*trials.window), np.s_[:, 0] if by is None else np.s_[:, :n]
     centres = (edges[1:] + edges[:-1]) / 2
     result = PSTH(

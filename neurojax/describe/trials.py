@@ -17,7 +17,7 @@ from neurojax.data.recording import Recording
 from neurojax.data.responses import DenseResponses
 from neurojax.data.signals import Events, Track
 from neurojax.describe.grids import LONG, as_range, check_reach, check_size, doubt_unit, rounding
-from neurojax.describe.trains import coverage_of, epoch_edges, observed_alike
+from neurojax.describe.trains import CHUNK, coverage_of, epoch_edges, observed_alike
 from neurojax.messages import counted, warn
 from neurojax.table import Table
 from neurojax.tabular import labelled, tabular
@@ -93,6 +93,12 @@ class Trials:
             trials, stretch = np.arange(len(self)).repeat(last - first), members(first, last)
             limits = np.array([seen.opens[stretch], seen.closes[stretch]]) - self.events[trials]
             yield neurons, Pieces(trials, *limits.clip(start, stop))
+
+    def batches(self, neurons: list[int], numbers: int) -> list[list[int]]:
+        """Few enough to stay in the cache, with their spikes and so many more numbers each."""
+        rec = self.recording
+        size = CHUNK // (numbers + len(rec.points.times) // rec.n_neurons + 1) + 1
+        return [neurons[first : first + size] for first in range(0, len(neurons), size)]
 
     def gather(
         self, neurons: Sequence[int], pieces: Pieces

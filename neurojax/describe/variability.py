@@ -23,7 +23,7 @@ from neurojax.describe.grids import (
     rounding,
     step_of,
 )
-from neurojax.describe.trains import CHUNK, trains_of
+from neurojax.describe.trains import trains_of
 from neurojax.describe.trials import Pieces, Trials, as_recording
 from neurojax.messages import listing, warn
 from neurojax.tabular import axis, labelled, tabular
@@ -183,9 +183,7 @@ def fano_factor(
                 whole = whole.clip(max=1) * (pieces.start <= trials.window[0] + slack)
             number[neurons, :, column] = np.bincount(rows, whole, n + 1)
             tiled = pieces._replace(stop=pieces.start + whole * seconds)
-            batch = CHUNK // (len(rows) + len(rec.points.times) // rec.n_neurons + 1) + 1
-            for first in range(0, len(neurons), batch):
-                some = neurons[first : first + batch]
+            for some in trials.batches(neurons, len(rows)):
                 cells = (np.arange(len(some))[:, None] * (n + 1) + rows).ravel()
                 sums = _in_windows(trials, some, tiled, seconds)
                 for into, each in zip((total, squares), sums, strict=True):
