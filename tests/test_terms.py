@@ -184,3 +184,9 @@ def test_sparse_spikes_are_filtered_one_by_one_within_their_epochs(n_neurons, lo
     expected = np.exp(params["intercept"] + own + past[..., 0] @ params["coupling"][..., 0].T)
     np.testing.assert_allclose(result.predict(test), expected[-test.n_bins :], rtol=1e-10)
     np.testing.assert_allclose(result.predict(rec), expected, rtol=1e-10)
+
+
+def test_a_constant_channel_of_a_smooth_term_is_named():
+    counts, x = tuned()
+    with pytest.raises(ValueError, match=r"channel 1 of 2: The signal is 2 .* Leave it out"):
+        fit(nj.Smooth("x", BSpline(4)), binned(counts, x=np.c_[x, 0 * x + 2]))

@@ -186,7 +186,9 @@ class Bounded(Basis):
             )
         low, high = (x.min(), x.max()) if self.span is None else self.span
         if low == high:
-            raise ValueError(f"The signal is {low:g} throughout, so it has no tuning curve.")
+            raise ValueError(
+                f"The signal is {low:g} throughout, so it has no tuning curve. Leave it out."
+            )
         return dataclasses.replace(self, span=(float(low), float(high)))
 
     def over_time(self, dt: float, span: float | None = None) -> Float[np.ndarray, "lag function"]:
@@ -373,7 +375,13 @@ class Product(Basis):
         return values
 
     def frozen_on(self, x: Float[np.ndarray, "point dimension"]) -> Basis:
-        return Product(*(basis.frozen_on(x[:, [i]]) for i, basis in enumerate(self.factors)))
+        frozen = []
+        for i, basis in enumerate(self.factors):
+            try:
+                frozen.append(basis.frozen_on(x[:, [i]]))
+            except ValueError as error:
+                raise ValueError(f"In channel {i} of {x.shape[1]}: {error}") from None
+        return Product(*frozen)
 
     def roughness(self, order: int) -> Float[np.ndarray, "function function"]:
         total = np.zeros((1, 1))

@@ -170,13 +170,14 @@ class Smooth(Term):
         values = source.read(rec)[rec.span.start : rec.span.stop]
         if (missing := np.isnan(values).any(axis=1)).all():
             raise ValueError("Its signal is missing in every bin.")
+        values = values[~missing] if missing.any() else values
         for dimension in np.flatnonzero(np.equal(basis.periods, 2 * np.pi)):
-            if _looks_like_degrees(column := values[~missing, dimension]):
+            if _looks_like_degrees(column := values[:, dimension]):
                 raise ValueError(
                     f"Its signal runs from {column.min():.4g} to {column.max():.4g}, but the "
                     "period is 2π. For degrees pass period=360; wrap radians with % (2 * np.pi)."
                 )
-        return Expanded(source, basis.frozen_on(values[~missing] if missing.any() else values))
+        return Expanded(source, basis.frozen_on(values))
 
 
 def _looks_like_degrees(angles: np.ndarray) -> bool:

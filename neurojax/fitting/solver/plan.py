@@ -138,13 +138,6 @@ class Planner:
 
         price = self._passes_for(sampled)
         own = partial(first, sampled, tolerance=1e-4, passes=60, memory=8, doubts=weak.any())
-        # Small batches would each read the whole design.
-        if (
-            price <= 4
-            and not self.quadratic
-            and own().refresh_batches[0] >= min(self.n_neurons, 32)
-        ):
-            return [own(interval=3), exact]
         stragglers = own(few=True, interval=max(price / 4, 3), takes_doubtful=weak_rest)
         shared = partial(first, thinned, caution=1 / 6, memory=16, growth=1.4)
         if weak_rest:  # only quick convergence shows that the shared metric hides no flat valley
