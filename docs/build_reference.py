@@ -40,7 +40,7 @@ INTERNAL = {
     "Code": "gaussian space index over",
     "Dynamics": "linear",
     "Estimate": "space",
-    "Trials": "anchors given slack observed spikes conditions",
+    "Trials": "anchors given slack observed spikes conditions gather batches",
     "Law": "shape_name shape_for log_open moment_beyond information",
     "laws": "LAWS named",
     "likelihoods": "floats count_hazard short_of_certain possible stirling_remainder",

@@ -40,6 +40,7 @@ from .goodness.residuals import residuals as residuals
 from .messages import NeurojaxWarning as NeurojaxWarning
 from .model.families import Bernoulli as Bernoulli
 from .model.families import Binomial as Binomial
+from .model.families import Family as Family
 from .model.families import Gaussian as Gaussian
 from .model.families import NegativeBinomial as NegativeBinomial
 from .model.families import Poisson as Poisson
@@ -48,6 +49,7 @@ from .model.glm import GLM as GLM
 from .model.penalties import ElasticNet as ElasticNet
 from .model.penalties import GroupLasso as GroupLasso
 from .model.penalties import Lasso as Lasso
+from .model.penalties import Penalty as Penalty
 from .model.penalties import Ridge as Ridge
 from .model.penalties import Roughness as Roughness
 from .model.problem import Problem as Problem
@@ -59,6 +61,7 @@ from .model.terms import Linear as Linear
 from .model.terms import Offset as Offset
 from .model.terms import Peristimulus as Peristimulus
 from .model.terms import Smooth as Smooth
+from .model.terms import Term as Term
 from .report.page import write_report as write_report
 from .simulation.continuous import spike_times as spike_times
 from .simulation.simulate import simulate as simulate

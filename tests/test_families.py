@@ -1,5 +1,6 @@
 """Whole fits of every family and link, against statsmodels and closed forms."""
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -189,3 +190,41 @@ def test_identity_link_with_a_field_that_ends():
         loss, start, method="SLSQP", bounds=bounds, constraints=above, options=options
     )
     assert result.bind().objective(result.params)[0] == pytest.approx(best.fun, abs=0.002)
+
+
+class Exponential(nj.Family):
+    link: str = eqx.field(static=True, default="exp")
+    named_links = nj.Poisson.named_links
+    counts = False
+
+    def log_likelihood(self, predictor, response, attempts=None):
+        mean = self.nonlinearity.mean(predictor)
+        return -jnp.log(mean) - response / mean
+
+    kernel = log_likelihood
+
+
+def test_a_real_valued_family_of_your_own_is_never_taken_for_gaussian():
+    y = np.random.default_rng(0).exponential(3, (500, 1))
+    result = fit(None, binned(y), Exponential())
+    assert result.log_likelihood() == pytest.approx(-500 * (np.log(y.mean()) + 1), abs=1e-3)
+    for job in (nj.simulate, lambda result: nj.residuals(result, kind="quantile")):
+        with pytest.raises(NotImplementedError, match="Exponential's are neither"):
+            job(result)
+
+
+def test_a_likelihood_that_bypasses_its_link_is_refused():
+    class Direct(Exponential):
+        def log_likelihood(self, predictor, response, attempts=None):
+            return -predictor - response * jnp.exp(-predictor)
+
+    with pytest.raises(TypeError, match=r"Direct.log_likelihood must read .* self.nonlinearity"):
+        Direct()
+
+
+def test_a_constant_gaussian_unit_has_no_aic():
+    y = np.c_[np.random.default_rng(0).normal(size=500), np.full(500, 2.5)]
+    result = fit(None, binned(y), nj.Gaussian())
+    expected = 4 + 500 * (np.log(2 * np.pi * y[:, 0].var()) + 1)
+    np.testing.assert_allclose(result.aic, [expected, np.nan], atol=1e-3)
+    assert np.isnan(result.bic[1])

@@ -14,19 +14,19 @@ import jax
 import numpy as np
 
 import neurojax as nj
-from benchmarks.features import analyses, fits, summaries
+from benchmarks.features import analyses, fits, outputs, summaries
 from benchmarks.features.population import Population
 from benchmarks.measures import timed
 from neurojax.messages import aligned
 
-JOBS = fits.JOBS | analyses.JOBS | summaries.JOBS
+JOBS = fits.JOBS | analyses.JOBS | summaries.JOBS | outputs.JOBS
 SIZES = {"short": (47, 30_011), "long": (47, 300_110), "one": (1, 30_011), "many": (1009, 10_007)}
 NO_WORK = {"keep_compiled", "quasi_newton"}
 
 
 def untimed():
     """The public functions that have no job."""
-    modules = (nj, nj.coding, nj.counts, nj.decode, nj.describe, nj.detection)
+    modules = (nj, nj.coding, nj.counts, nj.decode, nj.describe, nj.detection, nj.plot)
     public = {
         f"{module.__name__}.{name}".removeprefix("neurojax.")
         for module in modules

@@ -1,4 +1,4 @@
-"""Every family, link, penalty and term, through `nj.fit`, the estimator and the command line."""
+"""Every family, link, penalty and term, through `nj.fit` and the estimator."""
 
 import jax
 import jax.numpy as jnp
@@ -121,8 +121,9 @@ JOBS = {
     ),
     "fit, gamma in short trials": Job(fitting(None, nj.Renewal(), "trials")),
     "fit, gamma with the usual terms": Job(fitting(RIDGE, nj.Renewal())),
+    "fit_intervals, of a recording": Job(lambda p: nj.fit_intervals(p.rec)),
     "fit_intervals": Job(
-        lambda p: nj.fit_intervals(p.rec),
+        lambda p: nj.fit_intervals(list(map(np.diff, p.spikes))),
         "SciPy",
         lambda p: [stats.gamma.fit(np.diff(times), floc=0) for times in p.spikes],
     ),
@@ -134,6 +135,11 @@ JOBS = {
         "statsmodels",
         by_statsmodels(families.Poisson()),
         1,
+    ),
+    "GLMRegressor.predict": Job(
+        lambda p: p.estimator.predict(p.design),
+        "NumPy",
+        lambda p: np.exp(p.design @ p.estimator.coef_.T + p.estimator.intercept_),
     ),
     "Recording.from_bins": Job(lambda p: nj.Recording.from_bins(p.counts, dt=DT)),
 }

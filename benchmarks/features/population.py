@@ -92,6 +92,10 @@ class Population:
         return np.hstack([self.x, *(lfilter(k, 1, 1.0 * sources, axis=0) for k in kernels)])
 
     @cached_property
+    def estimator(self):
+        return nj.sklearn.GLMRegressor(penalty=nj.Ridge(1.0)).fit(self.design, self.counts)
+
+    @cached_property
     def responses(self):
         """Counts in trials of 0.1 s, and a direction in degrees that they are tuned to."""
         directions = self.rng.permutation(np.arange(self.n_bins // 50) % 12 * 30)

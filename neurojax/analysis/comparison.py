@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from neurojax.data.recording import Recording
 from neurojax.data.signals import Track
@@ -14,7 +14,7 @@ from neurojax.fitting import evaluation, reports
 from neurojax.fitting.device import optimized, solving
 from neurojax.fitting.fit import bind, fit_problem
 from neurojax.fitting.folds import choose_sparse
-from neurojax.fitting.result import Fit
+from neurojax.fitting.result import Fit, criteria
 from neurojax.fitting.solver.solve import Solver, Variant
 from neurojax.model.bases import Lags
 from neurojax.model.families import Poisson
@@ -60,7 +60,7 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
     check_same_bins(list(named.values()))
     timed = [fit.problem.segments is not None for fit in named.values()]
     rows = [
-        _criteria(fit, fit.log_likelihood() + (_to_counts(fit) if own and not all(timed) else 0))
+        criteria(fit, fit.log_likelihood() + (_to_counts(fit) if own and not all(timed) else 0))
         for fit, own in zip(named.values(), timed, strict=True)
     ]
     columns = {name: np.transpose([row[name] for row in rows]) for name in rows[0]}
@@ -72,27 +72,6 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Table:
         model=np.tile(labels(named), len(units)),
         **{name: values.ravel() for name, values in columns.items()},
     )
-
-
-def varies(fit: Fit) -> Bool[np.ndarray, " neuron"]:
-    """The neurons that had a spike in training; for real values, two different responses."""
-    totals = fit.solution.totals
-    if fit.model.family.counts:
-        return totals.response > 0
-    spread = totals.sum_of_squares - totals.response**2 / totals.n_bins.clip(min=1)
-    return spread > 1e-13 * totals.sum_of_squares
-
-
-def _criteria(fit: Fit, log_likelihood: np.ndarray) -> dict[str, Float[np.ndarray, " neuron"]]:
-    """A Gaussian of no variance has an infinite density, which only rounding keeps finite."""
-    known = fit.solution.fitted & (fit.model.family.counts | varies(fit))
-    log_likelihood, freedom = np.where(known, log_likelihood, np.nan), fit.degrees_of_freedom
-    return {
-        "log_likelihood": log_likelihood,
-        "degrees_of_freedom": freedom,
-        "aic": 2 * freedom - 2 * log_likelihood,
-        "bic": np.log(fit.solution.totals.n_bins.clip(1)) * freedom - 2 * log_likelihood,
-    }
 
 
 def _to_counts(fit: Fit) -> Float[np.ndarray, " neuron"]:
@@ -177,7 +156,7 @@ def sweep(
                 f"orders must be whole numbers from 0 to {basis.n}, as in Lags({basis.n})."
             )
         fits = _by_order(model, rec, problem, name, values, memory)
-    rows = [_criteria(fit, value) | {"status": fit.status} for fit, value in fits]
+    rows = [criteria(fit, value) | {"status": fit.status} for fit, value in fits]
     aic, bic, status = (np.transpose([row[x] for row in rows]) for x in ("aic", "bic", "status"))
     reports.warn_if_short(rec.unit_ids, status.T)
     worse = (aic > aic.min(axis=1, keepdims=True) + slack for slack in (0, within))

@@ -11,7 +11,6 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
-from neurojax.analysis.comparison import varies
 from neurojax.coding.code import Code
 from neurojax.core.links import Link
 from neurojax.fitting.evaluation import Median
@@ -118,7 +117,9 @@ class Encoding:
         self.rest = replace(layout, terms=tuple(others))
         totals = fit.solution.totals
         self.usual = totals.response / totals.n_bins.clip(min=1)
-        self.used: Bool[np.ndarray, " neuron"] = varies(fit) & fit.solution.fitted
+        self.used: Bool[np.ndarray, " neuron"] = (
+            fit.solution.totals.vary(fit.model.family.counts) & fit.solution.fitted
+        )
         self.params = jax.tree.map(np.nan_to_num, fit.params)
         if "variance" in family.extra_parameters:
             self.params["variance"] = np.where(self.used, self.params["variance"], 1.0)
@@ -168,7 +169,7 @@ class Encoding:
         noise = (
             {"dispersion": family.dispersion(attempts, self.params)}
             if family.counts
-            else {"covariance": family.noise(self.params)}
+            else {"covariance": family.normal_variance(self.params)}
         )
         if len(space) > 1:
             return Code(

@@ -133,13 +133,12 @@ class Fit:
     @property
     def aic(self) -> Float[np.ndarray, " neuron"]:
         """`2 * degrees_of_freedom - 2 * log_likelihood`."""
-        return 2 * self.degrees_of_freedom - 2 * self.log_likelihood()
+        return criteria(self, self.log_likelihood())["aic"]
 
     @property
     def bic(self) -> Float[np.ndarray, " neuron"]:
         """`log(scored bins) * degrees_of_freedom - 2 * log_likelihood`."""
-        n_bins = np.maximum(self.solution.totals.n_bins, 1)
-        return np.log(n_bins) * self.degrees_of_freedom - 2 * self.log_likelihood()
+        return criteria(self, self.log_likelihood())["bic"]
 
     def standard_errors(
         self, *, information: str = "expected", cluster: Any = None
@@ -309,3 +308,15 @@ class Fit:
     @cached_property
     def _training_scores(self) -> evaluation.Scores:
         return evaluation.scores(self.problem, self.params, self.solution.totals)
+
+
+def criteria(fit: Fit, log_likelihood: np.ndarray) -> dict[str, Float[np.ndarray, " neuron"]]:
+    """A Gaussian of no variance has an infinite density, which only rounding keeps finite."""
+    known = fit.solution.fitted & (fit.model.family.counts | fit.solution.totals.vary(False))
+    log_likelihood, freedom = np.where(known, log_likelihood, np.nan), fit.degrees_of_freedom
+    return {
+        "log_likelihood": log_likelihood,
+        "degrees_of_freedom": freedom,
+        "aic": 2 * freedom - 2 * log_likelihood,
+        "bic": np.log(fit.solution.totals.n_bins.clip(1)) * freedom - 2 * log_likelihood,
+    }

@@ -55,6 +55,23 @@ class Family(Module):
             jax.eval_shape(self.nonlinearity.mean, 1.0)
         except jax.errors.JAXTypeError:
             raise TypeError(f"link= must be written with jax.numpy; got {self.link!r}.") from None
+        for name in ("log_likelihood", "kernel"):
+            if getattr(type(self), name).__module__ != __name__:
+                self._check_link_is_used(name)
+
+    def _check_link_is_used(self, method: str) -> None:
+        """Scores and deviances swap the link, so a user's likelihood must go through it."""
+        extra = dict.fromkeys(self.extra_parameters, np.float32(1))
+        data = np.float32(1), np.float32(2) if self.attempts_signal else None
+        with jax.ensure_compile_time_eval():
+            predictor, unlinked = jnp.float32(0.5), self.with_link(links.identity)
+            direct = getattr(self, method)(predictor, *data, **extra)
+            swapped = getattr(unlinked, method)(self.nonlinearity.mean(predictor), *data, **extra)
+        if not np.allclose(direct, swapped, rtol=1e-3, atol=1e-4):
+            raise TypeError(
+                f"{type(self).__name__}.{method} must read the predictor through "
+                "self.nonlinearity, as in mean = self.nonlinearity.mean(predictor)."
+            )
 
     @property
     def nonlinearity(self) -> Link:
@@ -123,10 +140,17 @@ class Family(Module):
         """The `a` in a count's variance, `mean + a * mean²`; None if it is always zero."""
         raise NotImplementedError(f"To be simulated or rescaled, {self} must define dispersion.")
 
+    def normal_variance(self, extra: dict[str, Any]) -> Any:
+        """Of real-valued responses, if they are normal about their mean."""
+        raise NotImplementedError(
+            f"This needs responses that are counts or normal, and {type(self).__name__}'s are "
+            "neither. If they are normal, define normal_variance. Deviance residuals work."
+        )
+
     def variance(self, mean: Any, attempts: Any, extra: dict[str, Any]) -> Any:
         """Of a response with this mean."""
         if not self.counts:
-            return self.noise(extra) + 0 * mean
+            return self.normal_variance(extra) + 0 * mean
         dispersion = self.dispersion(attempts, extra)
         return mean if dispersion is None else mean * (1 + dispersion * mean)
 
@@ -386,6 +410,8 @@ class Gaussian(Family):
 
     def noise(self, extra: dict[str, Any]) -> Any:
         return extra["variance"]
+
+    normal_variance = noise
 
     def profile(self, loss: Array, n_bins: Array, sum_of_squares: Array) -> Array:
         return n_bins / 2 * jnp.log(self.best_extra(loss, n_bins, sum_of_squares)["variance"])

@@ -60,7 +60,8 @@ def legend(ax: Axes, entries: Mapping[str, Any], *, above: bool = False) -> None
         return
     style: Any = {"fontsize": "small", "edgecolor": "none", "handlelength": 1.2, "loc": "best"}
     if above:
-        style |= {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+        style |= {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        style |= {"ncols": 2 if len(entries) < 5 else 4, "columnspacing": 1}
     # The names go in afterwards, since matplotlib drops those that start with an underscore.
     new = ax.legend(list(entries.values()), ["-"] * len(entries), labelspacing=0.3, **style)
     for text, name in zip(new.get_texts(), entries, strict=True):

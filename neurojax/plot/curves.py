@@ -113,7 +113,7 @@ class Curves(NamedTuple):
         if len(lines) > 1:
             empty = np.isnan(self.values).all(axis=1).tolist()
             names = (name + " (no data)" * e for name, e in zip(self.names, empty, strict=True))
-            legend(ax, dict(zip(names, lines, strict=True)))
+            legend(ax, dict(zip(names, lines, strict=True)), above=len(lines) > 4)
         return lines
 
     def estimates(self, ax: Axes, *, zero: bool = True) -> list[Any]:

@@ -119,4 +119,4 @@ class Process(eqx.Module):
         """The family's dispersion; or if it is not of counts, its standard deviation."""
         if self.family.counts:
             return self.family.dispersion(now.attempts, self.params)
-        return jnp.sqrt(self.family.noise(self.params)) * now.scored
+        return jnp.sqrt(self.family.normal_variance(self.params)) * now.scored

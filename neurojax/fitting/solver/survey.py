@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from neurojax.core.design import Chunk
 from neurojax.core.objective import Loss
@@ -22,6 +22,11 @@ class Totals(NamedTuple):
     response: Float[np.ndarray, " neuron"]
     sum_of_squares: Float[np.ndarray, " neuron"]
     attempts: Float[np.ndarray, " neuron"]
+
+    def vary(self, counts: bool) -> Bool[np.ndarray, " neuron"]:
+        """The neurons that had a spike; for real values, two different responses."""
+        spread = self.sum_of_squares - self.response**2 / self.n_bins.clip(min=1)
+        return self.response > 0 if counts else spread > 1e-13 * self.sum_of_squares
 
 
 class Survey(NamedTuple):
