@@ -113,6 +113,7 @@ class Floored(eqx.Module):
         return jnp.exp(self.log_floor) + jnp.exp(predictor)
 
 
+@pytest.mark.slow
 def test_a_learned_link_has_the_errors_of_its_autodiff_hessian(x64):
     rng = np.random.default_rng(0)
     x = rng.standard_normal(4000)

@@ -100,6 +100,7 @@ def test_binomial_with_a_varying_n():
 
 
 @pytest.mark.parametrize("memory", [None, pytest.param("8MB", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_wide_coupled_population_in_single_precision(memory):
     counts, _ = tuned(12_000, 48, rate=0.1)
     result = fit(

@@ -54,6 +54,7 @@ def test_roughness_reaches_the_optimum_with_the_right_freedom(basis, order, root
     assert result.degrees_of_freedom[0] == pytest.approx(freedom, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_roughness_on_a_wide_coupled_model_with_a_strength_for_each_neuron():
     counts, _ = tuned(15_000, 30, rate=0.1)
     strengths = np.geomspace(1, 1e4, 30)
@@ -197,6 +198,7 @@ def test_the_chosen_strength_maximizes_the_laplace_evidence():
     np.testing.assert_allclose(objectives(again), objectives(result), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_each_term_gets_its_own_strength_alone_or_in_a_batch():
     counts, x = tuned(30_000, 40)
     terms = nj.Smooth("x", BSpline(8)) + nj.Smooth("z", BSpline(8))

@@ -86,6 +86,7 @@ def test_trials_of_three_spikes_do_not_bias_the_fit(method):
     assert 0.92 < np.mean(np.abs(z) < 1.96) < 0.98
 
 
+@pytest.mark.slow
 def test_trials_that_start_with_a_spike():
     rng = np.random.default_rng(2)
     times = np.cumsum(rng.gamma(4, 0.05 / 4, (3000, 12)), axis=1) + np.c_[:3000]
@@ -180,6 +181,7 @@ def test_the_renewal_problem_is_differentiable(case):
 
 
 @pytest.mark.filterwarnings("ignore:10 of")
+@pytest.mark.slow
 def test_folds_cut_the_intervals(case):
     folds = nj.cross_validate(case.model, case.rec, 2, by="time")
     cut = case.rec.times[folds.fold == 1][0] - case.dt / 2

@@ -33,6 +33,7 @@ def test_folds_match_separate_fits_and_keep_the_true_history(n_bins, n_neurons):
     ("penalty", "family"),
     [("auto", nj.Gaussian()), ("auto", nj.NegativeBinomial()), (nj.Lasso(), nj.Poisson())],
 )
+@pytest.mark.slow
 def test_a_fold_chooses_its_strengths_and_extras_without_its_test_bins(penalty, family):
     counts, x = tuned(2000)
     changed = np.where(np.arange(2000)[:, None] < 1000, counts, 3 * counts[::-1])

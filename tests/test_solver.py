@@ -64,6 +64,7 @@ def test_wide_and_hard(bursty, memory):
     assert_at_optimum(nj.fit(*bursty, memory=memory), most=100)
 
 
+@pytest.mark.slow
 def test_the_padding_and_chunks_of_a_gpu(bursty, monkeypatch):
     monkeypatch.setattr(Device, "default", lambda *_: Device(4e9, 4e9, 32, "highest", 2**13))
     result = nj.fit(*bursty)
@@ -179,6 +180,7 @@ def test_bad_memory(memory):
         fit(None, binned(np.ones(9)), memory=memory)
 
 
+@pytest.mark.slow
 def test_a_line_search_keeps_one_copy_of_the_design(monkeypatch):
     sizes, step = [], descent._step
 

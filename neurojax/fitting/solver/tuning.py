@@ -20,6 +20,7 @@ from neurojax.model.layout import Layout
 # A strength has settled when its next change would move the log-likelihood by so many nats; or,
 # where the Hessian is approximate, when it changes by so little a share.
 _EXACT_NATS, _ROUGH_NATS, _ROUGH_SHARE = 2e-3, 0.05, 0.1
+_MANY = 256  # tasks
 
 
 @dataclass(frozen=True)
@@ -47,25 +48,25 @@ class Tuner:
         """Change the tasks' strengths in place, and return which have yet to settle."""
         stage, inputs = self.stage, (losses, weights, objectives.task.target, tasks)
         values, counts = np.zeros(len(weights)), np.zeros((len(weights), len(self.blocks.starts)))
+        sizes = 1 + (len(weights) > _MANY)  # a second repays its compilation only among many
         by_block = np.zeros((*counts.shape, weights.shape[1]))
         for batch, found in passes.in_batches(
-            passes.by_cluster, *inputs, stage.batches[:1], self.blocks
+            passes.by_cluster, *inputs, stage.batches[:sizes], self.blocks
         ):
             values[batch], by_block[batch], counts[batch] = found
         moving = np.zeros(len(weights), dtype=bool)
         for batch, hessians in passes.in_batches(
-            passes.hessian, *inputs, stage.refresh_batches[:1], stage.gram, "convex"
+            passes.hessian, *inputs, stage.refresh_batches[:sizes], stage.gram, "convex"
         ):
             some = objectives._replace(task=passes.rows_of(objectives.task, batch))
             local = _local(
                 some, weights[batch], values[batch], by_block[batch], counts[batch], hessians
             )
-            moving[batch] = self._choose(
-                some,
-                weights[batch],
-                passes.rows_of(self.yardsticks, batch),
-                *map(np.array, local),
-            )
+            batch = np.unique(batch)  # without the padding
+            some = objectives._replace(task=passes.rows_of(objectives.task, batch))
+            parts = (np.array(part)[: len(batch)] for part in local)
+            yardsticks = passes.rows_of(self.yardsticks, batch)
+            moving[batch] = self._choose(some, weights[batch], yardsticks, *parts)
             objectives.task.strengths[batch] = some.task.strengths
         return moving
 
