@@ -1,5 +1,6 @@
 """One timed contestant, in a process of its own. `benchmarks.fit` starts it with a folder."""
 
+import gc
 import importlib
 import pickle
 import re
@@ -14,6 +15,7 @@ from benchmarks.peers import PEERS
 
 
 def timed(function):
+    gc.collect()  # or a run may pay for the garbage of an import or a compilation
     started = time.perf_counter()
     return function(), time.perf_counter() - started
 

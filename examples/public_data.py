@@ -32,7 +32,7 @@ def grasshopper():
 def motor_cortex():
     """Counts as (time, neuron) in 50 ms bins, and hand velocity as (time, 2)."""
     rec = nj.read(path("motor_cortex/m1_stevenson_2011.mat"), dt=0.05)
-    return rec.responses, rec.signal("handVel")[:, :2]
+    return rec.responses.astype(np.uint8), rec.signal("handVel")[:, :2]  # as in the file
 
 
 def neuropixels(least_spikes=0):

@@ -17,7 +17,7 @@ def _is_list_of_arrays(items: Any, ndim: int) -> bool:
 
 
 def join_responses(responses: Any) -> tuple[Real[np.ndarray, "time neuron"], list[int]]:
-    """A private `(time, neuron)` copy of the responses, and the length of each trial."""
+    """The responses as `(time, neuron)`, for `DenseResponses.of`, and the length of each trial."""
     if _is_list_of_arrays(responses, 2) or np.ndim(responses) == 3:
         trials = list(responses)
     else:
@@ -30,7 +30,8 @@ def join_responses(responses: Any) -> tuple[Real[np.ndarray, "time neuron"], lis
             "responses must be (time, neuron), (trial, time, neuron) or a list of (time, neuron) "
             f"trials with the same neurons; got trials of shapes {shapes[:4]}."
         )
-    values = np.concatenate(trials)
+    uncopied = len(trials) == 1 and trials[0].dtype.kind == "i"  # it will change its type anyway
+    values = trials[0] if uncopied else np.concatenate(trials)
     if values.dtype.kind not in "biuf" or not values.size:
         raise ValueError(
             f"responses must hold numbers; got shape {values.shape} of {values.dtype}."
