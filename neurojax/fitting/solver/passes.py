@@ -18,7 +18,7 @@ from neurojax.fitting.solver.weighed import WeighedLoss
 from neurojax.model.binding import even_batch
 
 READING_COST = 16  # going through the design costs as much as this many more neurons
-_WIDE = 200  # columns, from which one neuron's Hessian fills the cache, and a batch is slower
+_WIDE = 64  # columns, past which a batch's weighted copies leave the cache
 _CACHED = 256  # tasks, past which the sums of a weighed pass leave the cache
 
 
