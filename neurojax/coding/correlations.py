@@ -20,7 +20,7 @@ from neurojax.fitting.device import exact_unless_traced
 from neurojax.fitting.result import Fit
 
 Matrix = Float[np.ndarray, "neuron neuron"]
-_BLOCK = 2**23  # responses of a long recording at once
+_BLOCK = 2**21  # responses of a long recording at once
 
 
 def noise_correlation(responses: Any, labels: Any = None, *, zscore: bool = False) -> Matrix:

@@ -79,7 +79,8 @@ def residuals(
         edges, counts = np.arange(rec.n_neurons + 1) * rec.n_bins, rec.responses.T.ravel()
         given = uniforms(counts, edges, whole_number(seed, "seed")).reshape(rec.n_neurons, -1).T
 
-    values, edges = np.empty((len(starts), rec.n_neurons)), np.append(starts, rec.n_bins)
+    edges = np.append(starts, rec.n_bins)
+    values = means if window is None else np.empty((len(starts), rec.n_neurons))  # block by block
     step = max(_BLOCK * len(starts) // means.size, 1)
     for first in range(0, len(starts), step):
         cuts, windows = edges[first : first + step + 1], np.s_[first : first + step]
