@@ -1,8 +1,10 @@
 """The `Fit`, the bound problem and the package as a whole."""
 
+import gc
 import pickle
 import subprocess
 import sys
+import weakref
 
 import jax
 import numpy as np
@@ -190,3 +192,13 @@ def test_a_fit_shows_in_a_notebook_and_as_a_table_with_names_as_text(tmp_path):
     lines = (tmp_path / "units.csv").read_text().splitlines()
     starts = ["unit,unit_status,status", "<b>a,good,converged", "'=1+1,mua,", "3,'@noise,"]
     assert all(map(str.startswith, lines, starts))
+
+
+def test_a_dropped_fit_leaves_none_of_its_design_behind():
+    counts, x = tuned()
+    result = fit(nj.Linear("x"), binned(counts, x=x))
+    result.score()
+    signal = weakref.ref(result.problem.design.signals[0])
+    del result
+    fit(nj.Linear("x"), binned(counts, x=x)), gc.collect()  # JAX lets go of arrays at its next call
+    assert signal() is None

@@ -291,9 +291,11 @@ def test_progress_is_shown_only_where_it_is_wanted(capsys):
 
 
 SCRIPT = """
-import sys, jax, numpy as np, neurojax as nj, test_large as t
+import os, sys, time, jax, numpy as np, neurojax as nj, test_large as t
 from neurojax.fitting import checkpoint
 checkpoint._SECONDS = checkpoint._SLOWDOWN = 0
+if "DAWDLE" in os.environ:  # so that it is still running when it is killed
+    checkpoint.Checkpoint.due = property(lambda _: time.sleep(0.3) or True)
 fitted = nj.fit(t.probe.model(), t.small_probe(), {})
 np.save(sys.argv[1], [*t.objective(fitted), jax.device_count(), fitted.passes.mean()])
 """
@@ -355,7 +357,7 @@ def test_two_processes_of_a_slurm_step_reach_the_same_optimum(stored, tmp_path):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_fit_resumes_in_a_new_process(stored, tmp_path, how):
     path, result = tmp_path / "fit", tmp_path / "r.npy"
-    process = launch(result, arguments := f"checkpoint={str(path)!r}, memory='10MB'")
+    process = launch(result, arguments := f"checkpoint={str(path)!r}, memory='10MB'", DAWDLE="1")
     while process.poll() is None and not (path.exists() and "group" in np.load(path)):
         time.sleep(0.005)
     time.sleep(np.random.default_rng(how).uniform(0, 0.3))

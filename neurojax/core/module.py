@@ -1,6 +1,5 @@
 """Equinox modules that are quick on the host, where their checks were half of a small fit."""
 
-import copy
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -16,6 +15,6 @@ class Module(eqx.Module):
 
 def changed(module: Some, **fields: Any) -> Some:
     """A copy with other values in some fields. No constructor is run, so nothing is checked."""
-    other = copy.copy(module)
-    vars(other).update(fields)
+    other = object.__new__(type(module))  # Equinox would hold on to a `copy.copy` for ever
+    vars(other).update(vars(module), **fields)
     return other

@@ -172,11 +172,8 @@ class StreamedDesign(Design, Module):
 
     def on_device(self, where: Any = None) -> "StreamedDesign":
         """For the host's own programs, which may filter sparse spikes one by one."""
-        spikes, n_counts = (
-            self.responses,
-            self.layout.n_neurons * self.scored.shape[1] * self.n_chunks.item(),
-        )
-        sparse = isinstance(spikes, Spikes) and spikes.count < _SPARSE * n_counts
-        return jax.device_put(
-            changed(self, by_spike=bool(sparse) and jax.default_backend() == "cpu"), where
-        )
+        spikes, starts = self.responses, np.asarray(self.blocks.start)
+        n_bins = np.ptp(starts) + self.scored.size // starts.size
+        rate = spikes.count / n_bins / self.layout.n_neurons if isinstance(spikes, Spikes) else 1
+        by_spike = bool(rate < _SPARSE) and jax.default_backend() == "cpu"
+        return jax.device_put(changed(self, by_spike=by_spike), where)
